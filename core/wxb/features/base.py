@@ -1,0 +1,80 @@
+"""What every kind of features provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wxb.arrays import Bytes, Floats
+
+Arrays = Mapping[str, NDArray[Any]]
+
+_LARGEST = 1e12  # Far above any trained value, and far below what could overflow a score.
+
+
+class Gallery(NamedTuple):
+    """Small pictures that show what a model has learnt."""
+
+    title: str
+    tiles: Floats
+    captions: Sequence[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Features(ABC):
+    """The fields are arrays, stored in the model file under their own names."""
+
+    kind: ClassVar[str]
+    mean_image: Floats
+
+    @classmethod
+    @abstractmethod
+    def from_arrays(cls, mean_image: Floats, arrays: Arrays) -> Self:
+        """From a model file's arrays. Raises ValueError or KeyError if they do not fit."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """D, the length of x."""
+
+    @property
+    @abstractmethod
+    def operations(self) -> int:
+        """Roughly how many multiplications encoding one image takes."""
+
+    @abstractmethod
+    def encode(self, pixels: Bytes) -> Floats:
+        """N×H×W×C pixels to N×D features, centred on the training set's mean."""
+
+    @abstractmethod
+    def spread(self, shares: Floats) -> NDArray[np.float64]:
+        """Lay one number for each feature out over the H×W pixels, keeping their sum."""
+
+    @abstractmethod
+    def gallery(self, weights: Floats, labels: Sequence[str]) -> Gallery:
+        """What the whole of W, K×D, has to show."""
+
+    @abstractmethod
+    def portrait(self, weights: Floats) -> Floats:
+        """One class's row of W as a picture."""
+
+    def arrays(self) -> Arrays:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def numbers(arrays: Arrays, key: str, shape: tuple[int | None, ...]) -> Floats:
+    """The finite array under `key`, if it has this shape. None stands for any length."""
+    array = arrays[key]
+    fits = array.ndim == len(shape) and all(
+        actual > 0 and wanted in (None, actual)
+        for actual, wanted in zip(array.shape, shape, strict=True)
+    )
+    if not fits or array.dtype.kind != "f":
+        wanted = "×".join(str(length or "any") for length in shape)
+        raise ValueError(f"{key!r} is {array.dtype} {array.shape}, not float32 {wanted}")
+    if not -_LARGEST < float(array.min()) <= float(array.max()) < _LARGEST:
+        raise ValueError(f"{key!r} has values that are not finite, or absurdly large")
+    return np.ascontiguousarray(array, np.float32)

@@ -1,0 +1,42 @@
+"""The plain case: x is the pixels less the mean image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wxb.arrays import Bytes, Floats
+from wxb.features.base import Arrays, Features, Gallery
+
+
+@dataclass(frozen=True, eq=False)
+class Pixels(Features):
+    kind = "pixels"
+
+    @classmethod
+    def from_arrays(cls, mean_image: Floats, arrays: Arrays) -> Self:
+        return cls(mean_image)
+
+    @property
+    def size(self) -> int:
+        return self.mean_image.size
+
+    @property
+    def operations(self) -> int:
+        return self.size
+
+    def encode(self, pixels: Bytes) -> Floats:
+        x = pixels.astype(np.float32)
+        x -= self.mean_image
+        return x.reshape(len(pixels), self.size)
+
+    def spread(self, shares: Floats) -> NDArray[np.float64]:
+        return np.asarray(shares.reshape(self.mean_image.shape).sum(axis=2, dtype=np.float64))
+
+    def gallery(self, weights: Floats, labels: Sequence[str]) -> Gallery:
+        return Gallery("Class templates", weights.reshape(-1, *self.mean_image.shape), labels)
+
+    def portrait(self, weights: Floats) -> Floats:
+        return weights.reshape(self.mean_image.shape)

@@ -1,0 +1,94 @@
+"""The one way from an image to a model's pixels, for the trainer, the commands and the service."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from wxb.arrays import Bytes, Shape
+from wxb.errors import ImageError
+from wxb.images import formats, plain, rule
+from wxb.limits import Limits
+
+ImageLike = bytes | str | os.PathLike[str] | Image.Image | NDArray[Any]
+"""An encoded file's bytes or path, a PIL image, or a uint8 array of H×W or H×W×C."""
+
+
+class Picture(NamedTuple):
+    pixels: Bytes
+    resized_from: tuple[int, int] | None
+    """The upright width and height, if they were not the model's."""
+
+
+class Opened(NamedTuple):
+    """An image of which only the header has been read."""
+
+    area: int
+    decode: Callable[[], Picture]
+
+
+def open_image(data: bytes, shape: Shape, max_pixels: int = Limits.image_pixels) -> Opened:
+    """Check the header, so that a caller can weigh the cost before it decodes.
+
+    No decoder is kept open meanwhile: a batch of a thousand would hold too much.
+    """
+    quick = plain.decoder(data, shape, max_pixels)
+    width, height = (shape[1], shape[0]) if quick else formats.open_file(data, max_pixels).size
+    return Opened(width * height, partial(_decode, data, shape, max_pixels, quick))
+
+
+def read_image(source: ImageLike, shape: Shape, max_pixels: int = Limits.image_pixels) -> Picture:
+    """The picture that a person would see, as `shape` bytes."""
+    if isinstance(source, np.ndarray):
+        if source.shape == shape and source.dtype == np.uint8:
+            return Picture(source, None)
+        source = from_array(source)
+    if isinstance(source, Image.Image):
+        return _fit(source, shape, ours=False)
+    data = read_bytes(source)
+    return _decode(data, shape, max_pixels, plain.decoder(data, shape, max_pixels))
+
+
+def as_seen(image: Image.Image) -> Image.Image:
+    """Upright, opaque and 8-bit, at its full size."""
+    with formats.clear_errors(image.format):
+        return rule.as_seen(image)
+
+
+def read_bytes(source: bytes | str | os.PathLike[str]) -> bytes:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    try:
+        with open(source, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs 3 µs a file)
+            return file.read()
+    except OSError as error:
+        raise ImageError(f"Cannot read the file: {error.strerror}.", "unreadable_file") from error
+
+
+def from_array(array: NDArray[Any]) -> Image.Image:
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[:, :, 0]
+    layout = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))
+    if array.dtype != np.uint8 or not layout or not array.size:
+        raise ImageError(
+            f"Got a {array.dtype} array of shape {array.shape}. An image must be uint8, from 0 "
+            "to 255, and H×W or H×W×C with 1, 3 or 4 channels.",
+            "invalid_array",
+        )
+    return Image.fromarray(array)
+
+
+def _decode(data: bytes, shape: Shape, max_pixels: int, quick: plain.Decoder | None) -> Picture:
+    if quick and (pixels := quick()) is not None:
+        return Picture(pixels, None)
+    return _fit(formats.open_file(data, max_pixels), shape, ours=True)
+
+
+def _fit(image: Image.Image, shape: Shape, ours: bool) -> Picture:
+    with formats.clear_errors(image.format):
+        pixels, size = rule.apply(image, shape, ours)
+    return Picture(pixels, None if size == (shape[1], shape[0]) else size)

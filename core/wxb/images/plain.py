@@ -1,0 +1,82 @@
+"""A short cut for plain 8-bit files that already have the model's size and channels.
+
+For a 32×32 file, Pillow spends most of its time parsing the header in Python. These decoders take
+only files with nothing in them to interpret (no orientation, transparency or palette), and answer
+None at the first oddity. The full path then decides, so pixels and errors are the same either way.
+"""
+
+import struct
+import zlib
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+import simplejpeg
+from PIL import Image
+
+from wxb.arrays import Bytes, Shape
+
+Decoder = Callable[[], Bytes | None]
+
+_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
+_JFIF = b"\xff\xd8\xff\xe0\0\x10JFIF\0"
+_FRAME, _HUFFMAN, _SCAN, _QUANTISATION = 0xC0, 0xC4, 0xDA, 0xDB
+
+
+def decoder(data: bytes, shape: Shape, max_pixels: int) -> Decoder | None:
+    if shape[0] * shape[1] > max_pixels:
+        return None
+    if data.startswith(_png_start(shape)):
+        one_chunk = data[33:41] == struct.pack(">I4s", max(0, len(data) - 57), b"IDAT")
+        return partial(_png, data, shape) if one_chunk and data.endswith(_PNG_END) else None
+    if data.startswith(_JFIF) and _is_plain_jpeg(data, shape):
+        return partial(_jpeg, data, shape)
+    return None
+
+
+@cache
+def _png_start(shape: Shape) -> bytes:
+    height, width, channels = shape
+    header = struct.pack(">4sIIBBxxx", b"IHDR", width, height, 8, 2 if channels == 3 else 0)
+    return b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + struct.pack(">I", zlib.crc32(header))
+
+
+def _png(data: bytes, shape: Shape) -> Bytes | None:
+    """Pillow's own decoder, handed the one data chunk directly."""
+    mode = "RGB" if shape[2] == 3 else "L"
+    try:
+        image = Image.frombytes(mode, (shape[1], shape[0]), data[41:-16], "zip", mode)
+    except ValueError:
+        return None
+    return np.ndarray(shape, np.uint8, image.tobytes())
+
+
+def _is_plain_jpeg(data: bytes, shape: Shape) -> bool:
+    """Whether only tables and a baseline frame of this shape stand between JFIF and the scan."""
+    frame, position, found = _jpeg_frame(shape), 20, False
+    for _ in range(10):
+        if position + 4 > len(data) or data[position] != 0xFF:
+            break
+        marker, length = data[position + 1], data[position + 2] << 8 | data[position + 3]
+        if marker == _SCAN:
+            return found
+        if marker == _FRAME and data.startswith(frame, position + 4):
+            found = True
+        elif marker != _HUFFMAN and (marker != _QUANTISATION or length not in (67, 132)):
+            break
+        position += 2 + length
+    return False
+
+
+@cache
+def _jpeg_frame(shape: Shape) -> bytes:
+    return struct.pack(">BHHB", 8, *shape)
+
+
+def _jpeg(data: bytes, shape: Shape) -> Bytes | None:
+    """libjpeg-turbo, as in Pillow, but strict: any warning sends the file down the full path."""
+    try:
+        pixels: Bytes = simplejpeg.decode_jpeg(data, "RGB" if shape[2] == 3 else "GRAY")
+    except ValueError:
+        return None
+    return pixels

@@ -1,0 +1,106 @@
+"""The model file: one `.npz`, specified in docs/model-file.md."""
+
+import hashlib
+import io
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from wxb.errors import ModelError
+from wxb.features import KINDS, numbers
+from wxb.files import atomic_write
+from wxb.images import rule
+from wxb.model import Model
+from wxb.npz import read_npz
+from wxb.text import unicode_name
+
+FORMAT_VERSION = 1
+LOSSES = ("softmax", "svm", "squared-svm")
+MAX_BYTES = 2**30
+
+
+def write_model(model: Model, path: Path) -> Model:
+    """Write the file atomically, and return the model as others will read it."""
+    meta = {
+        "format_version": FORMAT_VERSION,
+        "features": model.features.kind,
+        "preprocessing": rule.DESCRIPTION,
+        **model.meta,
+    }
+    arrays = {
+        "weights": model.weights,
+        **model.features.arrays(),
+        "labels": np.array(model.labels),
+        "meta": np.array(msgspec.json.encode(meta).decode()),
+    }
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, array in arrays.items():
+            # A ZipInfo has a fixed date, so the same model always has the same bytes and version.
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as stream:
+                np.lib.format.write_array(stream, array, allow_pickle=False)
+    written = _parse(buffer.getvalue(), path)
+    with atomic_write(path) as file:
+        file.write(buffer.getvalue())
+    return written
+
+
+def read_model(path: Path) -> Model:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ModelError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a model.")
+        # One read: the version is the hash of the very bytes that gave the weights.
+        return _parse(path.read_bytes(), path)
+    except OSError as error:
+        raise ModelError(f"Cannot read the model {path}: {error.strerror}.") from error
+
+
+def name_of(path: Path) -> str:
+    return unicode_name(path.stem)
+
+
+def _parse(data: bytes, path: Path) -> Model:
+    try:
+        arrays = read_npz(io.BytesIO(data), min(MAX_BYTES, 2**26 + 20 * len(data)), ValueError)
+        meta = _meta(arrays, path)
+        mean_image = numbers(arrays, "mean_image", (None, None, None))
+        if mean_image.shape[2] not in (1, 3):
+            raise ValueError(f"'mean_image' has {mean_image.shape[2]} channels, not 1 or 3")
+        features = KINDS[meta["features"]].from_arrays(mean_image, arrays)
+        labels = _labels(arrays["labels"])
+        weights = numbers(arrays, "weights", (len(labels), features.size + 1))
+    except (KeyError, ValueError, RecursionError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        message = f"{path} is not a usable model: {cause}. Copy it again, or retrain it."
+        raise ModelError(message) from error
+    version = hashlib.sha256(data).hexdigest()[:12]
+    return Model(weights, features, labels, meta, name_of(path), version)
+
+
+def _meta(arrays: Mapping[str, NDArray[Any]], path: Path) -> dict[str, Any]:
+    meta = msgspec.json.decode(str(arrays["meta"]), type=dict[str, Any])
+    version = meta["format_version"]
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise ModelError(
+            f"{path} has format version {version}, and this wxb reads up to {FORMAT_VERSION}. "
+            "Upgrade wxb."
+        )
+    for key, known in (
+        ("format_version", [FORMAT_VERSION]),
+        ("loss", LOSSES),
+        ("features", [*KINDS]),
+    ):
+        if meta[key] not in known:
+            raise ValueError(f"its {key} is {meta[key]!r}, not one of {list(known)}")
+    return meta
+
+
+def _labels(array: NDArray[Any]) -> tuple[str, ...]:
+    if array.dtype.kind != "U" or array.ndim != 1 or not 2 <= len(set(array)) == len(array):
+        raise ValueError("'labels' must be two or more different strings")
+    return tuple(label.encode().decode() for label in array.tolist())  # Refuses lone surrogates.
