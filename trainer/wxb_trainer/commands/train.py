@@ -1,0 +1,119 @@
+"""`wxb train`"""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from wxb.text import listing
+from wxb_trainer.commands.output import json_option, percent, show, show_json, skipped_lines, table
+from wxb_trainer.options import FEATURES, LOSSES, Options
+
+if TYPE_CHECKING:
+    from wxb_trainer.summary import Summary, Training
+
+
+@click.command()
+@click.argument("data")
+@click.option(
+    "--loss",
+    type=click.Choice(LOSSES),
+    default=Options.loss,
+    help="Only softmax gives probabilities.",
+)
+@click.option(
+    "--reg", type=float, metavar="LAMBDA", help="The L2 strength; searched for if not given."
+)
+@click.option("--delta", default=Options.delta, help="The SVM losses' margin.")
+@click.option(
+    "--features",
+    type=click.Choice(FEATURES),
+    default=Options.features,
+    help="Patches are slower and far more accurate.",
+)
+@click.option("--filters", default=Options.filters, help="How many patch filters to learn.")
+@click.option("--mirror", is_flag=True, help="Add mirrored copies. Not for digits or letters.")
+@click.option("--balance", is_flag=True, help="Weigh all classes equally, whatever their sizes.")
+@click.option(
+    "--size", type=int, metavar="N", help="Scale to N×N. By default 32; arrays keep their own."
+)
+@click.option("--gray", is_flag=True, help="Use one grey channel.")
+@click.option("--test", metavar="DATA", help="Report the accuracy on this data.")
+@click.option("--seed", default=Options.seed, help="The same seed gives the same model.")
+@click.option("--max-iterations", default=Options.max_iterations, help="Stop the final fit here.")
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="By default models/DATA-LOSS.npz.",
+)
+@click.option("--force", is_flag=True, help="Replace an existing model file.")
+@json_option
+def train(data: str, out: Path | None, as_json: bool, **options: Any) -> None:
+    """Fit a classifier and write its model file.
+
+    DATA is a folder with one folder for each class, a zip or tar of one, a CSV of file and label,
+    an .npz, a folder of CIFAR-10 batches or IDX files, or the name cifar10 or fashion-mnist.
+    """
+    import msgspec
+
+    from wxb import locate
+    from wxb_trainer import datasets, training
+
+    kind = "" if options["features"] == Options.features else f"-{options['features']}"
+    out = out or locate.LOCAL / f"{datasets.name_of(data)}-{options['loss']}{kind}.npz"
+    result = training.train(data, out=out, progress=True, **options)
+    show(_warnings(result.summary), err=True)
+    if as_json:
+        identity = {"model": result.model.name, "version": result.model.version, "out": str(out)}
+        show_json(identity | msgspec.to_builtins(result.summary))
+    else:
+        show(table(list(_summary(result, out)), left=2))
+
+
+def _warnings(summary: "Summary") -> Iterator[str]:
+    yield from skipped_lines(summary.skipped + (summary.test.skipped if summary.test else []))
+    if not summary.converged:
+        yield (
+            f"Warning: the fit had not converged after {summary.iterations:,} iterations. Use a "
+            "larger --reg or --max-iterations."
+        )
+
+
+def _summary(result: "Training", out: Path) -> Iterator[tuple[str, str]]:
+    model, summary = result.model, result.summary
+    validation, test = summary.validation, summary.test
+    shape = "×".join(map(str, model.shape))
+    yield "Model", f"{out} ({summary.loss} on {model.features.kind}, version {model.version})"
+    counts = f"{summary.images:,} used, {len(summary.skipped):,} skipped"
+    yield "Images", f"{counts}; {len(model.labels):,} classes, {shape}"
+    how = "as given" if not summary.not_validated else "a guess, since no image could be held out"
+    if validation:
+        tried = [trial.reg for trial in summary.search]
+        how = f"the best from {min(tried):g} to {max(tried):g}, by {validation.method}"
+    yield "λ", f"{summary.reg:g}, {how}"
+    state = "converged" if summary.converged else "NOT converged"
+    yield (
+        "Fit",
+        f"{state}; {percent(summary.training_accuracy)} on its own training images",
+    )
+    for title, figures in ("Held out", validation), ("Test", test):
+        if figures:
+            share = f"{percent(figures.accuracy)} of {figures.images:,} images"
+            baseline = f"always guessing the largest class gives {percent(figures.baseline)}"
+            yield title, f"{share}; {baseline}"
+    if test and test.on_training_data:
+        yield "", "These test images are the model's own training data, so that figure flatters it."
+    if measured := test or validation:
+        recalls = sorted(
+            (each.recall, each.label) for each in measured.classes if each.recall is not None
+        )
+        weakest = [f"{label} {percent(recall)}" for recall, label in recalls[:3] if recall < 1]
+        yield "Weakest", ", ".join(weakest) or "none: every image was right"
+    if summary.not_validated:
+        yield "Not validated", f"{listing(summary.not_validated)}: no image could be held out"
+    if test and test.unknown_classes:
+        yield "Only in test", f"{listing(list(test.unknown_classes))}: left out of the figures"
+    yield "Serve it", f"wxb serve {shlex.quote(str(out))}"

@@ -1,0 +1,76 @@
+"""Unpacking a zip or a tar. Only plain files are made, and only inside the given folder."""
+
+import errno
+import shutil
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from wxb.errors import DataError
+from wxb_trainer.datasets.parts import unpack_limit
+from wxb_trainer.progress import bar
+
+Members = Iterator[tuple[str, int, IO[bytes]]]
+
+
+def unpack(archive: Path, target: Path) -> None:
+    room = unpack_limit(archive)
+    made: set[Path] = set()
+    with archive.open("rb") as file:
+        members = _zip_members(archive) if file.read(2) == b"PK" else _tar_members(archive)
+    try:
+        with bar("Unpacking", unit="files") as progress:
+            for name, size, stream in members:
+                pieces = name.replace("\\", "/").split("/")  # PowerShell writes backslashes.
+                if ".." in pieces:
+                    raise DataError(f"{archive.name} holds {name!r}, a path that leads outside it.")
+                if (room := room - size) < 0:
+                    raise DataError(
+                        f"{archive.name} unpacks to over {unpack_limit(archive):,} bytes, too much "
+                        "for its size. If you trust it, unpack it and give the folder."
+                    )
+                path = target.joinpath(*pieces)
+                if path.parent not in made:
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    made.add(path.parent)
+                with path.open("wb") as copy:
+                    shutil.copyfileobj(stream, copy)
+                progress.update()
+    except DataError:
+        raise
+    except UnicodeDecodeError as error:
+        message = f"The names in {archive.name} are not UTF-8. Unpack it, and give the folder."
+        raise DataError(message) from error
+    except Exception as error:  # Each compression format has errors of its own.
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        cause = str(error).partition("\n")[0].rstrip(":")
+        raise DataError(
+            f"{archive.name} is cut short, damaged, or not a data set ({cause}). "
+            "Give a folder, or a complete zip, tar, CSV or .npz file."
+        ) from error
+
+
+def _zip_members(archive: Path) -> Members:
+    with zipfile.ZipFile(archive, metadata_encoding="utf-8") as opened:
+        for entry in opened.infolist():
+            if not entry.filename.endswith(("/", "\\")):
+                with opened.open(entry) as stream:
+                    yield entry.filename, entry.file_size, stream
+
+
+def _tar_members(archive: Path) -> Members:
+    with tarfile.open(archive) as opened:
+        for entry in opened:
+            if stream := opened.extractfile(entry):  # A link gives its target's bytes.
+                size = stream.seek(0, 2) if entry.issym() or entry.islnk() else entry.size
+                stream.seek(0)
+                yield entry.name, size, stream
+        # tarfile takes a damaged header for the end, and stops short of the checksum.
+        rest = opened.fileobj
+        rest.seek(opened.offset)
+        ending = rest.read(2**20)
+        if not ending or ending.strip(b"\0"):
+            raise EOFError("it has no proper end")

@@ -1,0 +1,123 @@
+"""A cheap stand-in for the inverse Hessian, which cuts L-BFGS from hundreds of steps to tens.
+
+Neighbouring pixels move together, so a few directions hold nearly all the curvature. We find them
+once, from a sample, and model the Hessian in three tiers:
+
+- the bias and the strongest directions: in full, every class against every class;
+- the other principal directions: diagonally, in the eigenvectors of the classes' mean curvature;
+- all that is left: one number for each of those eigenvectors.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from wxb.arrays import Floats, Integers
+from wxb_trainer.optim.matrix import Matrix
+from wxb_trainer.parallel import matmul
+
+Preconditioner = Callable[[Floats], Floats]
+
+_FULL_UNKNOWNS = 500
+_CURVED_ROWS = 3000
+_DAMPING = 0.01
+_TAIL = 4
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """A sample of the rows, seen along the data's principal directions."""
+
+    rows: Integers
+    directions: Floats
+    """r×D, orthonormal, the strongest first."""
+    coordinates: Floats
+    """n×(1+r): a 1 for the bias, then each sampled row along the directions."""
+    leftover: Floats
+    """Each sampled row's mean square along the other D−r directions."""
+    mean_square: float
+    """The mean of a row's squared length."""
+
+
+def sketch(matrix: Matrix, rng: np.random.Generator) -> Sketch:
+    """Randomised PCA (Halko, Martinsson and Tropp, 2011), started from rows of the data."""
+    size = matrix.count * matrix.width
+    rank = min(matrix.width, 256 if size < 400_000_000 else 640)
+    rows = rng.permutation(matrix.count)[: min(16_000, max(4_000, 12_000_000 // matrix.width))]
+    sample = matrix.rows(rows)
+    few = sample[: 10 * rank]
+    span = matmul(matmul(few, few[:rank].T).T, few).astype(np.float64)
+    power, axes = np.linalg.eigh(span @ span.T)
+    real = power > power[-1] * 1e-13  # Few images or constant pixels leave fewer directions.
+    basis = ((axes[:, real] / np.sqrt(power[real])).T @ span).astype(np.float32)
+    along = matmul(sample, basis.T)
+    rotation = np.linalg.eigh(along.T @ along)[1][:, ::-1].copy()
+    squares = np.vecdot(sample, sample)
+    leftover = np.maximum(squares - np.vecdot(along, along), 0)
+    return Sketch(
+        rows=rows,
+        directions=rotation.T @ basis,
+        coordinates=np.insert(along @ rotation, 0, 1, axis=1),
+        leftover=leftover / max(1, matrix.width - len(basis)),
+        mean_square=float(squares.mean()),
+    )
+
+
+def preconditioner(
+    sketch: Sketch, u: Floats, v: Floats, reg: float, rng: np.random.Generator
+) -> Preconditioner:
+    """The approximate inverse Hessian, given the sketched rows' weighted curvature (u, v)."""
+    degree = u * v.sum(axis=1, keepdims=True) + v * u.sum(axis=1, keepdims=True)
+    kept, boost = _sample_by_size((degree - 2 * u * v).sum(axis=1), rng)
+    u, v, degree, z = u[kept], v[kept] * boost, degree[kept] * boost, sketch.coordinates[kept]
+    ridge = np.full(z.shape[1], 2 * reg, np.float32)
+    ridge[0] = min(2 * reg, 1e-4)  # b has no penalty, but its curvature may vanish.
+
+    ties = u.T @ v
+    modes = np.linalg.eigh(np.diag(degree.sum(axis=0)) - ties - ties.T)[1]
+    by_mode = np.maximum(degree @ modes**2 - 2 * (u @ modes) * (v @ modes), 0).T
+    diagonal = by_mode @ z**2 + ridge
+    tail = (_TAIL * by_mode @ sketch.leftover[kept] + 2 * reg)[:, None]
+    head = min(z.shape[1], _FULL_UNKNOWNS // len(modes))
+    inverse = np.linalg.inv(_full_hessian(z[:, :head], u, v, degree, ridge[:head]))
+
+    def apply(gradient: Floats) -> Floats:
+        along = np.hstack([gradient[:, -1:], gradient[:, :-1] @ sketch.directions.T])
+        step = modes @ (modes.T @ along / diagonal)
+        step[:, :head] = (inverse @ along[:, :head].ravel()).reshape(len(modes), head)
+        rest = gradient[:, :-1] - along[:, 1:] @ sketch.directions
+        rest = modes @ (modes.T @ rest / tail)
+        # Projecting again removes the rounding errors that a small `tail` has just magnified.
+        weights = rest + (step[:, 1:] - rest @ sketch.directions.T) @ sketch.directions
+        result: Floats = np.hstack([weights, step[:, :1]])
+        # Adding the same row to every class changes no loss, so the optimum's rows sum to zero.
+        result -= result.mean(axis=0)
+        return result
+
+    return apply
+
+
+def _sample_by_size(sizes: Floats, rng: np.random.Generator) -> tuple[Integers, Floats]:
+    """Rows drawn in proportion to their curvature, and the factors that keep sums unbiased."""
+    chance = np.minimum(1, sizes / max(sizes.sum(), 1e-30) * _CURVED_ROWS)
+    kept = np.flatnonzero(rng.random(len(sizes)) < chance)
+    return kept, 1 / chance[kept, None]
+
+
+def _full_hessian(z: Floats, u: Floats, v: Floats, degree: Floats, ridge: Floats) -> Floats:
+    """Σ over the rows of (diag(degree) − u·vᵀ − v·uᵀ) ⊗ z·zᵀ, plus the ridge."""
+    classes, head = u.shape[1], z.shape[1]
+
+    def times_z(factor: Floats) -> Floats:
+        return (factor[:, :, None] * z[:, None, :]).reshape(len(z), classes * head)
+
+    ties = matmul(times_z(u).T, times_z(v))
+    hessian: Floats = -ties - ties.T
+    blocks = (times_z(degree).T @ z).reshape(classes, head, head)
+    own = np.arange(classes)
+    hessian.reshape(classes, head, classes, head)[own, :, own, :] += blocks + np.diag(ridge)
+    # A sample leaves some directions looking flatter than they are; so does float32's rounding.
+    floor = _DAMPING * hessian.diagonal() + 1e-5 * blocks.diagonal(axis1=1, axis2=2).ravel()
+    hessian += np.diag(floor)
+    return hessian

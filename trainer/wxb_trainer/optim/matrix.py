@@ -1,0 +1,86 @@
+"""The N×D training matrix, kept as bytes, and the two products that every iteration needs."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wxb.arrays import Floats, Integers
+from wxb_trainer.parallel import each, slices
+
+_TILE_COLUMNS = 3072
+_TILE_VALUES = 400_000
+
+
+class Rows(Protocol):
+    """An N×D array, or something that reads rows as one does."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: slice | Integers, /) -> NDArray[Any]: ...
+
+
+class Matrix:
+    """Row i is x = (stored[i] − mean)·scale, followed by a 1 for the bias.
+
+    Bytes take a quarter of float32's memory and are no slower to multiply: a tile is converted
+    while it is in the cache. `stored` may be on disk, and may hold floats.
+    """
+
+    def __init__(self, stored: Rows, scale: Floats | float = 1.0) -> None:
+        self.stored = stored
+        self.count, self.width = stored.shape
+        self.scale = np.broadcast_to(np.float32(scale), self.width)
+        self._chunks = slices(self.count, min(4096, max(512, -(-self.count // 8))))
+        totals = each(lambda rows: stored[rows].sum(axis=0, dtype=np.float32), self._chunks)
+        self.mean: Floats = (sum(totals, np.zeros(self.width)) / self.count).astype(np.float32)
+
+    def rows(self, chosen: Integers) -> Floats:
+        """The chosen x, without the 1."""
+        rows: Floats = self.stored[chosen].astype(np.float32)
+        rows -= self.mean
+        rows *= self.scale
+        return rows
+
+    def scores(self, weights: Floats) -> Floats:
+        """X·[W b]ᵀ. Column-major, so that sums over a few classes run along whole columns."""
+        scaled = weights[:, :-1] * self.scale
+        scores = np.empty((self.count, len(weights)), np.float32, order="F")
+        scores[:] = weights[:, -1] - scaled @ self.mean
+        transposed = np.ascontiguousarray(scaled.T)
+
+        def fill(chunk: slice) -> None:
+            for rows, columns, tile in self._tiles(chunk, len(weights)):
+                scores[rows] += tile @ transposed[columns]
+
+        list(each(fill, self._chunks))
+        return scores
+
+    def gradient(self, slopes: Floats) -> Floats:
+        """slopesᵀ·X: a gradient with respect to the scores becomes one with respect to [W b]."""
+        shape = slopes.shape[1], self.width
+
+        def part(chunk: slice) -> Floats:
+            total = np.zeros(shape, np.float32)
+            for rows, columns, tile in self._tiles(chunk, shape[0]):
+                total[:, columns] += slopes[rows].T @ tile
+            return total
+
+        total = sum(each(part, self._chunks), np.zeros(shape, np.float32))
+        bias = slopes.sum(axis=0)[:, None]
+        return np.hstack([(total - bias * self.mean) * self.scale, bias])
+
+    def _tiles(self, chunk: slice, classes: int) -> Iterator[tuple[slice, slice, Floats]]:
+        width = min(self.width, _TILE_COLUMNS)
+        # With many classes it is the weights that crowd the cache, and taller tiles reuse them.
+        height = min(chunk.stop - chunk.start, max(_TILE_VALUES // width, 4 * classes))
+        buffer = np.empty((height, width), np.float32)
+        for start in range(chunk.start, chunk.stop, height):
+            rows = slice(start, min(start + height, chunk.stop))
+            block = self.stored[rows]
+            for columns in slices(self.width, width):
+                tile = buffer[: rows.stop - start, : columns.stop - columns.start]
+                tile[:] = block[:, columns]
+                yield rows, columns, tile

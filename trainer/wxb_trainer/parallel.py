@@ -1,0 +1,51 @@
+"""Spreading numpy's work over the CPUs.
+
+BLAS splits the trainer's tall, thin products badly, so it gets one thread and we split by rows.
+The pieces depend on the data alone and are combined in order: any CPU count gives the same sums.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+
+from wxb.arrays import Floats
+from wxb.cpus import granted_cpus
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def slices(count: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def each(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """`map` on the thread pool, in order, holding only a few results at a time."""
+    if len(items) == 1:
+        yield function(items[0])
+        return
+    pending: deque[Future[R]] = deque()
+    for item in items:
+        pending.append(_pool().submit(function, item))
+        if len(pending) > 2 * _threads():
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+def matmul(left: Floats, right: Floats) -> Floats:
+    """`left @ right`, by pieces of `left`'s rows."""
+    pieces = slices(len(left), max(128, -(-len(left) // 4)))
+    return np.concatenate(list(each(lambda rows: left[rows] @ right, pieces)))
+
+
+_threads = cache(granted_cpus)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_threads(), thread_name_prefix="wxb")

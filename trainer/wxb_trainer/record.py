@@ -1,0 +1,46 @@
+"""What training leaves in a model's `meta`. With no time or path, one run gives one file."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from wxb.model import Model
+
+
+class Trial(Struct, frozen=True):
+    """One λ, with its held-out accuracy and loss."""
+
+    reg: Annotated[float, Meta(gt=0)]
+    accuracy: float
+    loss: float
+
+
+class Source(Struct, frozen=True):
+    name: str
+    images: int
+    mirror: bool
+    balance: bool
+    seed: int
+
+
+class Record(Struct, kw_only=True):
+    loss: str
+    reg: float | None = None
+    delta: float | None = None
+    trained_on: Source | None = None
+    accuracy: dict[str, float] = field(default_factory=dict)
+    """On "training", "validation" and "test" images, as far as they were measured."""
+    converged: bool = True
+    search: list[Trial] = field(default_factory=list)
+    curve: list[tuple[int, float]] = field(default_factory=list)
+    """(iteration, objective) in the final fit."""
+    fingerprint: Annotated[str, Meta(pattern="^([0-9a-f]{16})*$")] = ""
+
+
+def record_of(model: Model) -> Record:
+    """The format leaves these keys open, so a file from another writer may have no record."""
+    try:
+        return msgspec.convert(model.meta, Record)
+    except msgspec.ValidationError:
+        return Record(loss=model.meta["loss"])

@@ -1,0 +1,63 @@
+"""The evaluation report: one HTML file that needs nothing else."""
+
+import base64
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from wxb import pictures
+from wxb.files import atomic_write
+from wxb.images import from_array
+from wxb.model import Model
+from wxb_trainer.datasets.parts import Images
+from wxb_trainer.evaluation import Evaluation, Verdicts
+from wxb_trainer.record import record_of
+from wxb_trainer.report import charts
+
+_MISTAKES = 16
+
+
+def write_report(
+    path: Path, model: Model, data_name: str, images: Images, verdicts: Verdicts, result: Evaluation
+) -> None:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    templates.filters["percent"] = lambda share: "–" if share is None else f"{share:.1%}"
+    templates.filters["count"] = "{:,}".format
+    templates.filters["data_url"] = _data_url
+    record = record_of(model)
+    page = templates.get_template("report.html").render(
+        model=model,
+        record=record,
+        data_name=data_name,
+        result=result,
+        charts=charts.for_report(record, result),
+        templates=pictures.templates(model),
+        mistakes=_surest_mistakes(model, images, verdicts),
+    )
+    with atomic_write(path) as file:
+        file.write(page.encode())
+
+
+def _surest_mistakes(model: Model, images: Images, verdicts: Verdicts) -> list[dict[str, Any]]:
+    wrong = np.flatnonzero((verdicts.truths >= 0) & (verdicts.guesses != verdicts.truths))
+    return [
+        {
+            "picture": from_array(images.pixels[index]),
+            "filename": images.filenames[index] if images.filenames else f"image {index}",
+            "truth": model.labels[verdicts.truths[index]],
+            "guess": model.labels[verdicts.guesses[index]],
+            "confidence": float(verdicts.confidences[index]),
+        }
+        for index in wrong[np.argsort(-verdicts.confidences[wrong], kind="stable")[:_MISTAKES]]
+    ]
+
+
+def _data_url(image: Image.Image) -> str:
+    return f"data:image/png;base64,{base64.b64encode(pictures.png(image)).decode()}"
