@@ -1,0 +1,82 @@
+"""Prometheus metrics. Every label comes from a bounded set, never from what a client sent."""
+
+import os
+from collections import Counter as Tally
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+
+from wxb_service.store import ModelStore
+
+_BUCKETS = 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10
+MAX_CLASS_SERIES = 10_000
+
+
+class Metrics(Collector):
+    """With PROMETHEUS_MULTIPROC_DIR set, as `wxb serve` sets it, counts add up over all workers."""
+
+    def __init__(self, store: ModelStore) -> None:
+        self._store = store
+        self._counts = registry = CollectorRegistry()
+        requests = Counter("wxb_requests", "Requests.", ["route", "status"], registry=registry)
+        seconds = Histogram(
+            "wxb_request_duration_seconds",
+            "From a request's last byte to its answer.",
+            ["route"],
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+        # labels() costs more than the increment, so each series is looked up once.
+        self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
+        self._class_series: dict[tuple[str, str], Counter] = {}
+        self._predictions = Counter(
+            "wxb_predictions", "Images, by winning class.", ["model", "label"], registry=registry
+        )
+        self.errors = Counter(
+            "wxb_errors",
+            "Errors, of requests or of images in a batch.",
+            ["code"],
+            registry=registry,
+        )
+        self.load_failures = Counter(
+            "wxb_model_load_failures", "Model files refused.", registry=registry
+        )
+
+    def count_request(self, route: str, status: int, seconds: float) -> None:
+        self._requests(route, status).inc()
+        self._seconds(route).observe(seconds)
+
+    def count_predictions(self, model: str, labels: list[str]) -> None:
+        counts = Tally(labels).items() if len(labels) != 1 else [(labels[0], 1)]
+        for label, count in counts:
+            (self._class_series.get((model, label)) or self._new_series(model, label)).inc(count)
+
+    def exposition(self) -> bytes:
+        return generate_latest(self)
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._totals()
+        loaded = GaugeMetricFamily("wxb_model_info", "Loaded models.", labels=["model", "version"])
+        for model in self._store.models.values():
+            loaded.add_metric([model.name, model.version], 1)
+        yield loaded
+        bad = GaugeMetricFamily("wxb_model_file_bad", "Files that cannot load.", labels=["model"])
+        for name in self._store.bad:
+            bad.add_metric([name], 1)
+        yield bad
+
+    def _totals(self) -> Iterable[Metric]:
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+            shared: Collector = MultiProcessCollector(None)  # type: ignore[no-untyped-call]
+            return shared.collect()
+        return self._counts.collect()
+
+    def _new_series(self, model: str, label: str) -> Counter:
+        if len(self._class_series) >= MAX_CLASS_SERIES:  # Years of swaps must not grow it for ever.
+            return self._predictions.labels("(other)", "(other)")
+        series = self._class_series[model, label] = self._predictions.labels(model, label)
+        return series

@@ -1,0 +1,1 @@
+"""A route reads the request, calls the core and shapes the answer."""

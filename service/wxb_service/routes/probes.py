@@ -1,0 +1,23 @@
+"""Liveness and readiness. These need no API key, and so reveal nothing about a model."""
+
+import flask
+
+from wxb.errors import WxbError
+from wxb_service.context import current
+from wxb_service.lean import Answer, json_answer
+
+blueprint = flask.Blueprint("probes", __name__)
+
+
+@blueprint.get("/healthz")
+@blueprint.get("/v2/health/live")
+def live() -> Answer:
+    return json_answer({"live": True})
+
+
+@blueprint.get("/readyz")
+@blueprint.get("/v2/health/ready")
+def ready() -> Answer:
+    if not current()[0].store.models:
+        raise WxbError("No model is loaded. Put one in the served folder.", "not_ready", 503)
+    return json_answer({"live": True, "ready": True})

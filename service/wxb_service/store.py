@@ -1,0 +1,129 @@
+"""The models being served, kept in step with their files."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from wxb import locate
+from wxb.errors import ModelError, WxbError
+from wxb.model import Model
+from wxb.modelfile import name_of, read_model
+from wxb.text import listing
+from wxb_service.logs import log
+
+_POLL_SECONDS = 0.25
+_REMOVAL_SECONDS = 0.6  # A file that is deleted and copied again this quickly was never gone.
+
+
+class ModelStore:
+    """`models` is replaced whole and never changed, so a request sees one version throughout."""
+
+    def __init__(self, source: Path | None, default: str | None) -> None:
+        self.source = (source or _usual_source()).absolute()
+        self.models: dict[str, Model] = {}
+        self.bad: dict[str, str] = {}
+        """Why the file now under each of these names cannot be loaded."""
+        self.on_failure: Callable[[], object] = lambda: None
+        self.reports = True
+        """Whether this process logs and counts changes. Under `wxb serve` only the master does."""
+        self._stamps: dict[str, tuple[int, ...]] = {}
+        self._last_seen: dict[str, float] = {}
+        self._watcher: int | None = None
+        self._lock = threading.Lock()
+        self._load_changes()
+        if not self.models:
+            nothing = f"There is no model file (.npz) at {self.source}. Make one with 'wxb train'."
+            raise ModelError(next(iter(self.bad.values()), nothing))
+        self.default = self._choose_default(default)
+
+    def get(self, name: str | None) -> Model:
+        """The named model, or the default one."""
+        models = self.models
+        if model := models.get(name or self.default or ""):
+            return model
+        served = listing(sorted(models), 50) or "none"
+        if name is None and self.default:
+            message = f"The default model {self.default!r} has been removed. Served: {served}."
+            raise WxbError(message, "model_unavailable", 503)
+        if name is None:
+            message = f"There is no default model. Use /models/NAME/… with one of {served}."
+            raise WxbError(message, "model_required")
+        if name in self.bad:
+            message = f"The file of model {name!r} is damaged; the service's log says how."
+            raise WxbError(message, "model_unavailable", 503)
+        raise WxbError(f"There is no model {name!r}. Served: {served}.", "unknown_model", 404)
+
+    def watch(self) -> None:
+        """Make sure that this process follows the files. Threads do not survive a fork."""
+        if self._watcher != os.getpid():
+            self._watcher, self._lock = os.getpid(), threading.Lock()
+            self.refresh()
+            threading.Thread(target=self._poll, name="wxb-models", daemon=True).start()
+
+    def refresh(self) -> None:
+        with self._lock:
+            before = self.models
+            failed = self._load_changes()
+            if self.reports:
+                self.report(before, failed)
+
+    def report(self, before: dict[str, Model], failed: list[str]) -> None:
+        for name in failed:
+            log(logging.ERROR, "model_rejected", model=name, error=self.bad[name])
+            self.on_failure()
+        for name, model in self.models.items():
+            if model is not before.get(name):
+                log(logging.INFO, "model_loaded", model=name, version=model.version)
+        for name in before.keys() - self.models.keys():
+            log(logging.INFO, "model_removed", model=name)
+
+    def _poll(self) -> None:
+        while True:
+            time.sleep(_POLL_SECONDS)
+            self.refresh()
+
+    def _load_changes(self) -> list[str]:
+        """Load what has changed. Returns the names whose new files were refused."""
+        try:
+            # stat() follows links, so Kubernetes' swap of a linked folder shows as a new inode.
+            files = {path: path.stat() for path in locate.model_files(self.source)}
+        except OSError:  # Unreadable, or changed under our hands: look again next time.
+            return []
+        models, bad, failed, now = dict(self.models), dict(self.bad), [], time.monotonic()
+        for path, stat in files.items():
+            name = name_of(path)
+            stamp = stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+            self._last_seen[name] = now
+            if self._stamps.get(name) != stamp:
+                self._stamps[name] = stamp
+                try:
+                    models[name] = read_model(path)
+                    bad.pop(name, None)
+                except ModelError as error:
+                    bad[name] = str(error)
+                    failed.append(name)
+        for name, seen in list(self._last_seen.items()):
+            if now - seen > _REMOVAL_SECONDS:
+                for table in models, bad, self._stamps, self._last_seen:
+                    table.pop(name, None)
+        self.models, self.bad = models, bad
+        return failed
+
+    def _choose_default(self, wanted: str | None) -> str | None:
+        if wanted in self.models:
+            return wanted
+        if wanted:
+            unknown = f"The default model {wanted!r} is not among {listing(sorted(self.models))}."
+            raise ModelError(self.bad.get(wanted, unknown))
+        names = self.models.keys() | self.bad.keys()
+        if len(names) == 1:
+            return names.pop()
+        bundled = {name_of(path) for path in locate.model_files(locate.BUNDLED)}
+        return "cifar10-softmax" if names == bundled else None
+
+
+def _usual_source() -> Path:
+    return locate.LOCAL if locate.model_files(locate.LOCAL) else locate.BUNDLED

@@ -1,0 +1,123 @@
+"""The forms in which images arrive: a raw body, multipart files, or base64 in JSON."""
+
+import binascii
+import re
+from typing import NamedTuple
+
+import flask
+import msgspec
+from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
+
+from wxb.errors import ImageError, WxbError
+from wxb.images.formats import format_of
+from wxb.limits import Limits
+from wxb_service.body import read_body
+
+_JSON_START = re.compile(rb"(\xef\xbb\xbf)?(?=\s*[{\[])")
+_TEXT_FIELDS = 100
+_ONE = 'Send the file as the body, as a multipart file, or as JSON {"image": "<base64>"}.'
+_MANY = 'Send multipart files, or JSON {"images": ["<base64>", ...]}.'
+
+
+class Upload(NamedTuple):
+    data: bytes | ImageError
+    filename: str | None = None
+
+
+class _Json(msgspec.Struct):
+    image: str | None = None
+    images: list[str] | None = None
+
+
+def one_image(request: flask.Request, limits: Limits) -> Upload:
+    uploads = _uploads(request, limits, _ONE)
+    if len(uploads) > 1:
+        message = f"Got {len(uploads)} images, and this route takes one. Use /predict/batch."
+        raise WxbError(message, "too_many_images")
+    return uploads[0]
+
+
+def many_images(request: flask.Request, limits: Limits) -> list[Upload]:
+    return _uploads(request, limits, _MANY)
+
+
+def check_count(count: int, limits: Limits) -> None:
+    if count > limits.request_images:
+        message = f"Got more than {limits.request_images:,} images. Send them in smaller batches."
+        raise WxbError(message, "too_many_images", 413)
+
+
+def from_base64(text: str) -> bytes | ImageError:
+    """Base64 of either alphabet, perhaps in a data: URL, with line breaks or without padding."""
+    try:
+        return binascii.a2b_base64(text, strict_mode=True)
+    except ValueError:
+        payload = text.partition(",")[2] if text.lstrip().startswith("data:") else text
+    tidy = payload.encode().translate(bytes.maketrans(b"-_", b"+/"), b" \t\r\n").rstrip(b"=")
+    try:
+        return binascii.a2b_base64(tidy + b"=" * (-len(tidy) % 4), strict_mode=True)
+    except ValueError:
+        return ImageError(
+            f"{text[:40]!r} is not base64. Send the file's bytes in base64; the service opens "
+            "no paths or URLs.",
+            "invalid_base64",
+        )
+
+
+def _uploads(request: flask.Request, limits: Limits, remedy: str) -> list[Upload]:
+    """Only multipart is told by its declared type: curl calls everything else a form."""
+    body = read_body(request, limits.request_bytes)
+    content_type = request.environ.get("CONTENT_TYPE", "")
+    if not body:
+        raise WxbError(f"The request's body is empty. {remedy}", "empty_image")
+    if content_type[:10].lower() == "multipart/" and not format_of(body):
+        uploads = _from_multipart(body, content_type, limits)
+    elif start := _JSON_START.match(body):
+        uploads = _from_json(memoryview(body)[start.end() :], limits, remedy)
+    elif format_of(body):
+        return [Upload(body)]
+    elif body.startswith((b"image=", b"file=", b"--")) or remedy is _MANY:
+        uploads = []
+    else:
+        return [Upload(body)]  # The decoder will say what it is instead.
+    if not uploads:
+        hint = "With curl, mind the @: -F image=@photo.png or --data-binary @photo.png."
+        raise WxbError(f"The request has no image. {remedy} {hint}", "no_image")
+    return uploads
+
+
+def _from_json(body: memoryview, limits: Limits, remedy: str) -> list[Upload]:
+    try:
+        fields = msgspec.json.decode(body, type=_Json)
+    except (ValueError, RecursionError) as error:
+        raise WxbError(
+            f"The JSON is not as expected ({error}). {remedy}", "invalid_json"
+        ) from error
+    texts = fields.images or []
+    if fields.image is not None:
+        texts.insert(0, fields.image)
+    check_count(len(texts), limits)
+    return [Upload(from_base64(text)) for text in texts]
+
+
+def _from_multipart(body: bytes, content_type: str, limits: Limits) -> list[Upload]:
+    uploads: list[Upload] = []
+    try:
+        with PushMultipartParser(
+            parse_options_header(content_type)[1].get("boundary", ""),
+            max_segment_count=limits.request_images + _TEXT_FIELDS,
+            header_charset="latin-1",  # It cannot fail; names are decoded below.
+        ) as parser:
+            for event in parser.parse(body):
+                if isinstance(event, MultipartSegment):
+                    name, pieces = event.filename, []
+                elif event is not None:
+                    pieces.append(event)
+                elif name or format_of(b"".join(pieces)):  # Anything else is a text field.
+                    filename = name.encode("latin-1").decode(errors="replace") if name else None
+                    uploads.append(Upload(b"".join(pieces), filename))
+                    check_count(len(uploads), limits)
+    except (MultipartError, UnicodeError) as error:
+        message = f"The multipart body is malformed ({error}). Let your HTTP library write it."
+        raise WxbError(message, "invalid_multipart") from error
+    return uploads
