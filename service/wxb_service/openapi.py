@@ -10,6 +10,7 @@ from wxb.results import Explanation, Failure, ModelInfo, Prediction
 
 Json = dict[str, Any]
 
+_BLUE_DOT = "UDYgMSAxIDI1NQoAAP8="  # A PPM file of one pixel.
 _STRING: Json = {"type": "string"}
 _FILE: Json = {"type": "string", "format": "binary"}
 _BASE64: Json = {"type": "string", "description": "An image file in base64, or a data: URL."}
@@ -39,7 +40,7 @@ def document() -> Json:
         "paths": _image_paths() | _model_paths() | _protocol_paths(),
         "security": [{}, {"apiKey": []}],
         "components": {
-            "schemas": schemas,
+            "schemas": _without_tuples(schemas),
             "securitySchemes": {"apiKey": {"type": "http", "scheme": "bearer"}},
         },
     }
@@ -113,6 +114,8 @@ def _protocol_paths() -> Json:
     wanted = _object(name={"enum": ["scores", "label", "probabilities"]})
     request = _object(inputs=_array(given) | {"minItems": 1, "maxItems": 1})
     request["properties"] |= {"id": _STRING, "outputs": _array(wanted)}
+    blue_dot = {"name": "image", "datatype": "BYTES", "shape": [1], "data": [_BLUE_DOT]}
+    request["examples"] = [{"inputs": [blue_dot]}]
     answer = _json(_object(model_name=_STRING, model_version=_STRING, outputs=_array(tensor)))
     answer["application/octet-stream"] = {"schema": _FILE}
     tensors = {"inputs": _array(tensor), "outputs": _array(tensor)}
@@ -157,6 +160,18 @@ def _route(
     if body:
         return {path: {"post": {**operation, "requestBody": {"required": True, "content": body}}}}
     return {path: {"get": operation}}
+
+
+def _without_tuples(schema: Any) -> Any:
+    """Our tuples are lists of one type, and many tools misread `prefixItems`."""
+    if isinstance(schema, list):
+        return [_without_tuples(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    plain = {key: _without_tuples(value) for key, value in schema.items()}
+    if items := plain.pop("prefixItems", None):
+        plain["items"] = items[0]
+    return plain
 
 
 def _json(schema: Json) -> Json:

@@ -43,8 +43,11 @@ def _patches(pixels: Bytes, options: Options) -> Iterator[Encoded]:
     seen = np.concatenate(
         list(each(lambda rows: patches.encode(sample[rows]), slices(len(sample), 32)))
     )
-    # Each feature is kept as a byte. Its rounding error is about a hundredth of its spread.
-    step = (1.25 * seen.max(axis=0) + 0.25 * seen.max(axis=0).mean()) / 255
+    # Each feature is kept as a byte that spans the sample's range, and some more on both sides.
+    # The rounding error is about a hundredth of the feature's spread.
+    span = np.ptp(seen, axis=0)
+    margin = 0.15 * (span + span.mean()) + 1e-3
+    low, step = np.maximum(seen.min(axis=0) - margin, 0), (span + 2 * margin) / 255
     spread = seen.std(axis=0)
     scale = 1 / (spread + 0.1 * spread.mean() + 1e-3)
     del seen
@@ -54,7 +57,7 @@ def _patches(pixels: Bytes, options: Options) -> Iterator[Encoded]:
     count = len(views) * len(pixels)
 
     def as_bytes(piece: Bytes) -> Bytes:
-        return np.asarray(np.minimum(patches.encode(piece) / step + 0.5, 255), np.uint8)
+        return np.asarray(np.clip((patches.encode(piece) - low) / step + 0.5, 0, 255), np.uint8)
 
     with byte_rows(count, patches.size) as stored:
         with bar("Encoding", count) as progress:
@@ -64,7 +67,7 @@ def _patches(pixels: Bytes, options: Options) -> Iterator[Encoded]:
                 done += len(block)
                 progress.update(len(block))
         matrix = Matrix(stored, step * scale)
-        feature_mean = (matrix.mean * step).reshape(patches.feature_mean.shape)
+        feature_mean = (low + matrix.mean * step).reshape(patches.feature_mean.shape)
         yield Encoded(replace(patches, feature_mean=feature_mean), matrix, scale)
 
 

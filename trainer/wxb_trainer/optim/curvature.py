@@ -79,7 +79,7 @@ def preconditioner(
     by_mode = np.maximum(degree @ modes**2 - 2 * (u @ modes) * (v @ modes), 0).T
     diagonal = by_mode @ z**2 + ridge
     tail = (_TAIL * by_mode @ sketch.leftover[kept] + 2 * reg)[:, None]
-    head = min(z.shape[1], _FULL_UNKNOWNS // len(modes))
+    head = min(z.shape[1], max(1, _FULL_UNKNOWNS // len(modes)))
     inverse = np.linalg.inv(_full_hessian(z[:, :head], u, v, degree, ridge[:head]))
 
     def apply(gradient: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from wxb.arrays import Floats, Integers
+from wxb.arrays import Floats, Integers, Mask
 from wxb_trainer.parallel import each, slices
 
 _TILE_COLUMNS = 3072
@@ -32,10 +32,19 @@ class Matrix:
     def __init__(self, stored: Rows, scale: Floats | float = 1.0) -> None:
         self.stored = stored
         self.count, self.width = stored.shape
-        self.scale = np.broadcast_to(np.float32(scale), self.width)
         self._chunks = slices(self.count, min(4096, max(512, -(-self.count // 8))))
-        totals = each(lambda rows: stored[rows].sum(axis=0, dtype=np.float32), self._chunks)
-        self.mean: Floats = (sum(totals, np.zeros(self.width)) / self.count).astype(np.float32)
+        total, varies, first = np.zeros(self.width), np.zeros(self.width, bool), stored[0:1]
+
+        def survey(rows: slice) -> tuple[Floats, Mask]:
+            block = stored[rows]
+            return block.sum(axis=0, dtype=np.float32), (block != first).any(axis=0)
+
+        for sums, differs in each(survey, slices(self.count, 512)):
+            total += sums
+            varies |= differs
+        self.mean: Floats = (total / self.count).astype(np.float32)
+        # A constant column is all rounding error once centred, and a small λ would fit that.
+        self.scale: Floats = (scale * varies).astype(np.float32)
 
     def rows(self, chosen: Integers) -> Floats:
         """The chosen x, without the 1."""
