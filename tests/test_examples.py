@@ -1,0 +1,23 @@
+import subprocess
+import sys
+
+from PIL import Image
+
+from tests.samples import ROOT, write_folder
+
+
+def run(script, *arguments):
+    command = [sys.executable, ROOT / "examples" / script, *arguments]
+    return subprocess.check_output(command, text=True)
+
+
+def test_the_margins_are_drawn(tmp_path):
+    run("margins.py", tmp_path / "margins.png")
+    assert len(Image.open(tmp_path / "margins.png").getcolors(10**6)) > 100
+
+
+def test_nearest_neighbour_finds_easy_classes(tmp_path):
+    for seed, part in enumerate(["train", "test"]):
+        write_folder(tmp_path / part, {"a": 3, "b": 3}, seed)
+    lines = run("nearest_neighbour.py", tmp_path).splitlines()
+    assert ["100.0%" in line for line in lines if line.startswith("nearest")] == [True, True]

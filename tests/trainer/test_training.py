@@ -1,0 +1,149 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.samples import blobs, noise
+from wxb import WxbError
+from wxb_trainer import evaluate, search, splits, train
+from wxb_trainer.encoding import spill
+from wxb_trainer.options import LOSSES
+
+
+@given(pictures=st.lists(st.integers(0, 40), min_size=2, max_size=120), seed=st.integers(0, 100))
+def test_folds_keep_copies_together_and_leave_every_class_something_to_train_on(pictures, seed):
+    hashes = np.array(pictures, np.uint64)
+    labels = (hashes % 4).astype(np.intp)
+    _, folds = splits.held_out(labels, hashes, np.zeros(len(labels), bool), seed)
+    for fold in folds:
+        assert not set(hashes[fold]) & set(hashes[~fold])
+        assert set(labels[~fold]) == set(labels)
+    held = np.sum(folds, axis=0) if folds else np.zeros(len(labels))
+    assert held.tolist() == [len(set(hashes[labels == label])) > 1 for label in labels]
+
+
+def test_a_single_split_is_stratified():
+    labels = np.repeat([0, 1, 2], [3000, 1000, 5])
+    hashes = np.arange(len(labels), dtype=np.uint64)
+    _, [fold] = splits.held_out(labels, hashes, np.zeros(len(labels), bool), 0)
+    assert np.bincount(labels[fold]).tolist() == [600, 200, 1]
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_copies_cannot_inflate_the_held_out_accuracy(mirror):
+    """The labels are random, so anything far above a half is leakage."""
+    images, labels = noise(100, 12, 12, 3), np.arange(100) % 2
+    copies = images[:, :, ::-1] if mirror else images
+    data = np.concatenate([images, copies]), np.tile(labels, 2)
+    assert train(data, mirror=mirror).summary.validation.accuracy < 0.66
+
+
+def test_the_users_val_part_chooses_lambda_and_then_joins_the_fit(tmp_path):
+    (x, y), (xv, yv) = blobs([30, 30]), blobs([7, 7], seed=1)
+    np.savez(tmp_path / "d.npz", x_train=x, y_train=y, x_val=[*xv, x[0]], y_val=[*yv, y[0]])
+    summary = train(tmp_path / "d.npz").summary
+    assert (summary.validation.method, summary.validation.images) == ("the val part", 14)
+    assert summary.images == 75
+
+
+def test_the_test_part_has_no_say_in_the_model():
+    data = blobs([30, 30], spread=150)
+    first, second = (train(data, test=blobs([9, 9], seed=s)).model.weights for s in (1, 2))
+    assert (first == second).all()
+
+
+@pytest.mark.parametrize("offset", [-5, 5])
+def test_the_search_widens_until_the_best_is_inside(monkeypatch, offset):
+    data, usual = blobs([200] * 3, spread=170), search.first_step
+    expected = train(data).summary.reg
+    monkeypatch.setattr(search, "first_step", lambda solver: usual(solver) + offset)
+    summary = train(data).summary
+    assert len(summary.search) > 3
+    assert summary.search[0].reg > summary.reg > summary.search[-1].reg
+    assert 0.09 < summary.reg / expected < 11
+
+
+@pytest.mark.parametrize("features", ["pixels", "patches"])
+def test_the_same_seed_gives_the_same_file(tmp_path, features):
+    data = blobs([400] * 3, spread=150)
+    versions = [
+        train(
+            data, out=tmp_path / f"{n}.npz", seed=seed, features=features, filters=16
+        ).model.version
+        for n, seed in enumerate([1, 1, 2])
+    ]
+    assert versions[0] == versions[1] != versions[2]
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("features", ["pixels", "patches"])
+@pytest.mark.parametrize("shape", [(8, 8, 3), (5, 12, 1), (70, 64, 3)])
+def test_every_loss_learns_with_every_kind_of_features(tmp_path, loss, features, shape):
+    options = {"loss": loss, "features": features, "filters": 16}
+    training = train(
+        blobs([5, 5], shape, 8), test=blobs([9, 9], shape, 8, 1), out=tmp_path / "m.npz", **options
+    )
+    assert training.summary.converged
+    assert training.summary.test.accuracy > 0.9
+    explanation = training.model.explain(noise(*shape))
+    assert np.shape(explanation.contributions) == shape[:2]
+    assert np.sum(explanation.contributions) + explanation.bias == pytest.approx(
+        explanation.score, abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("features", ["pixels", "patches"])
+@pytest.mark.parametrize("side", [1, 6])
+def test_constant_images_give_the_largest_class(loss, features, side):
+    images = np.full((10, side, side), 7, np.uint8)
+    training = train((images, [0] * 3 + [1] * 7), loss=loss, features=features, filters=4)
+    assert training.model.predict(images[0]).label == "1"
+    assert training.summary.converged
+
+
+def test_a_thousand_classes_train():
+    training = train(
+        blobs([3] * 1000, (4, 4, 3), 5), test=blobs([1] * 1000, (4, 4, 3), 5, 1), reg=1e-4
+    )
+    assert training.summary.test.accuracy > 0.95
+
+
+def test_a_class_of_one_image_is_trained_on_and_reported():
+    training = train(blobs([20, 20, 1]))
+    assert training.model.labels == ("0", "1", "2")
+    assert training.summary.not_validated == ["2"]
+
+
+def test_balance_helps_the_rare_class():
+    data, test = blobs([100, 100, 5], spread=110), blobs([100] * 3, spread=110, seed=1)
+    plain, balanced = (
+        train(data, test=test, reg=0.1, balance=b).summary.test for b in (False, True)
+    )
+    assert balanced.classes[2].recall > plain.classes[2].recall + 0.2
+
+
+def test_mirroring_teaches_the_mirror_image():
+    images, labels = blobs([40] * 6)
+    plain, mirrored = (train((images, labels), mirror=m).model for m in (False, True))
+    flipped = images[:, :, ::-1], labels
+    assert evaluate(mirrored, flipped).accuracy > 0.95 > evaluate(plain, flipped).accuracy
+
+
+def test_features_on_disk_give_the_same_model(monkeypatch):
+    data, options = blobs([300, 300]), {"features": "patches", "filters": 8}
+    in_memory = train(data, **options).model.weights
+    monkeypatch.setattr(spill, "IN_MEMORY_BYTES", 0)
+    assert (train(data, **options).model.weights == in_memory).all()
+
+
+def test_size_and_gray_apply_to_arrays_too():
+    assert train(blobs([5, 5]), size=4, gray=True).model.shape == (4, 4, 1)
+
+
+@pytest.mark.parametrize(
+    "options", [{"loss": "l2"}, {"reg": -1}, {"reg": np.nan}, {"delta": 0}, {"size": 0}]
+)
+def test_a_bad_option_is_named(options):
+    with pytest.raises(WxbError, match=next(iter(options))):
+        train(blobs([5, 5]), **options)
