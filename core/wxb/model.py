@@ -19,8 +19,8 @@ _BLOCK_VALUES = 200_000  # Images are encoded this many features at a time, to s
 
 def softmax(scores: Floats) -> Floats:
     """Probabilities along the last axis. Subtracting the largest score prevents overflow."""
-    exponentials: Floats = np.exp(scores - scores.max(axis=-1, keepdims=True))
-    exponentials /= exponentials.sum(axis=-1, keepdims=True)
+    exponentials: Floats = np.exp(scores - np.maximum.reduce(scores, axis=-1, keepdims=True))
+    exponentials /= np.add.reduce(exponentials, axis=-1, keepdims=True)
     return exponentials
 
 
@@ -41,8 +41,8 @@ class Model:
         if len(pixels) > block:
             starts = range(0, len(pixels), block)
             return np.concatenate([self.scores(pixels[start : start + block]) for start in starts])
-        x, W, b = self.features.encode(pixels), self.weights[:, :-1], self.weights[:, -1]
-        return x @ W.T + b
+        x = self.features.encode(pixels)
+        return x @ self.W.T + self.b
 
     def predict(self, image: ImageLike, top_k: int | None = None) -> Prediction:
         """Classify one image: a path, a file's bytes, a PIL image or a uint8 array."""
@@ -81,13 +81,13 @@ class Model:
         pixels = read_image(image, self.shape).pixels[None]
         scores = self.scores(pixels)[0]
         row = int(scores.argmax()) if label is None else self.row_of(label)
-        shares = self.weights[row, :-1] * self.features.encode(pixels)[0]
+        shares = self.W[row] * self.features.encode(pixels)[0]
         return Explanation(
             model=self.name,
             version=self.version,
             label=self.labels[row],
             score=float(scores[row]),
-            bias=float(self.weights[row, -1]),
+            bias=float(self.b[row]),
             contributions=self.features.spread(shares).tolist(),
         )
 
@@ -100,6 +100,14 @@ class Model:
     def info(self) -> ModelInfo:
         loss, kind = self.meta["loss"], self.features.kind
         return ModelInfo(self.name, self.version, [*self.labels], self.shape, loss, kind, self.meta)
+
+    @cached_property
+    def W(self) -> Floats:
+        return self.weights[:, :-1]
+
+    @cached_property
+    def b(self) -> Floats:
+        return self.weights[:, -1].copy()
 
     @property
     def mean_image(self) -> Floats:

@@ -21,7 +21,7 @@ _MOST_TILES = 1024
 
 def templates(model: Model) -> Image.Image:
     """Each class's row of W as a labelled picture; for a patch model, the filters."""
-    title, tiles, captions = model.features.gallery(model.weights[:, :-1], model.labels)
+    title, tiles, captions = model.features.gallery(model.W, model.labels)
     if len(tiles) > _MOST_TILES:
         title, tiles = f"{title} (the first {_MOST_TILES:,} of {len(tiles):,})", tiles[:_MOST_TILES]
     count = len(tiles)
@@ -46,7 +46,7 @@ def templates(model: Model) -> Image.Image:
 
 def template(model: Model, label: str, side: int = 256) -> Image.Image:
     """One class's template; for a patch model, the filters that count most for it."""
-    row = model.weights[model.row_of(label), :-1]
+    row = model.W[model.row_of(label)]
     return _enlarged(_stretched(model.features.portrait(row)), side)
 
 

@@ -38,6 +38,21 @@ def json_answer(value: object, status: int = 200) -> Answer:
     return Answer(_encode(value), "application/json", status)
 
 
+class _Request(flask.Request):
+    """Flask asks for the blueprints three times a request, and works them out each time."""
+
+    @property
+    def blueprints(self) -> list[str]:
+        return _blueprints(self.url_rule.endpoint) if self.url_rule else []
+
+
+@lru_cache(maxsize=256)
+def _blueprints(endpoint: str) -> list[str]:
+    """The endpoint a.b.view belongs to a.b and to a."""
+    names = endpoint.split(".")
+    return [".".join(names[:end]) for end in range(len(names) - 1, 0, -1)]
+
+
 class _NoSessions(SessionInterface):
     _NONE = NullSession()
 
@@ -63,6 +78,7 @@ def _adapter(urls: Map, method: str, scheme: str, host: str, root: str, path: st
 
 
 class LeanFlask(flask.Flask):
+    request_class = _Request
     session_interface = _NoSessions()
 
     def create_url_adapter(self, request: flask.Request | None) -> MapAdapter | None:

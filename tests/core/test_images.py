@@ -1,4 +1,6 @@
 import io
+import struct
+import zlib
 
 import numpy as np
 import pillow_heif
@@ -197,6 +199,7 @@ def test_damage_ends_in_pixels_or_in_our_own_error(data):
 
 PLAIN = [
     encoded(noise(*RGB)),
+    encoded(scene(32, 32)),
     *(encoded(noise(*RGB), "JPEG", subsampling=n, optimize=n == 1) for n in range(3)),
 ]
 
@@ -217,4 +220,13 @@ def test_the_short_cut_gives_pillows_pixels(format, shape):
 @settings(max_examples=2000)
 @given(damaged(PLAIN))
 def test_the_short_cut_gives_pillows_errors(data):
+    assert outcome(data) == without_the_short_cut(data)
+
+
+@settings(max_examples=500)
+@given(rows=damaged([b"\4" * 32 * 97]))
+def test_the_short_cut_agrees_on_bad_rows_under_good_checksums(rows):
+    chunk = b"IDAT" + zlib.compress(rows)
+    framed = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    data = PLAIN[0][:33] + framed + PLAIN[0][-12:]
     assert outcome(data) == without_the_short_cut(data)

@@ -10,9 +10,8 @@ import zlib
 from collections.abc import Callable
 from functools import cache, partial
 
-import numpy as np
+import pyspng
 import simplejpeg
-from PIL import Image
 
 from wxb.arrays import Bytes, Shape
 
@@ -26,7 +25,7 @@ _FRAME, _HUFFMAN, _SCAN, _QUANTISATION = 0xC0, 0xC4, 0xDA, 0xDB
 def decoder(data: bytes, shape: Shape, max_pixels: int) -> Decoder | None:
     if shape[0] * shape[1] > max_pixels:
         return None
-    if data.startswith(_png_start(shape)):
+    if data.startswith(_png_start(shape)) and _png_row_bytes(shape) <= 0xFFFF:
         one_chunk = data[33:41] == struct.pack(">I4s", max(0, len(data) - 57), b"IDAT")
         return partial(_png, data, shape) if one_chunk and data.endswith(_PNG_END) else None
     if data.startswith(_JFIF) and _is_plain_jpeg(data, shape):
@@ -42,13 +41,27 @@ def _png_start(shape: Shape) -> bytes:
 
 
 def _png(data: bytes, shape: Shape) -> Bytes | None:
-    """Pillow's own decoder, handed the one data chunk directly."""
-    mode = "RGB" if shape[2] == 3 else "L"
+    """libspng undoes PNG's row filters twice as fast as Pillow, but pyspng skips the checksums.
+
+    So zlib inflates the rows and checks them, and libspng gets them as one uncompressed block.
+    """
+    size, inflater = _png_row_bytes(shape), zlib.decompressobj()
     try:
-        image = Image.frombytes(mode, (shape[1], shape[0]), data[41:-16], "zip", mode)
-    except ValueError:
+        rows = inflater.decompress(data[41:-16], size + 1)
+        if len(rows) != size or not inflater.eof:
+            return None
+        head = struct.pack(">I4s", size + 11, b"IDAT") + struct.pack(
+            "<3sHH", b"x\1\1", size, 0xFFFF - size
+        )
+        unpacked = b"".join([data[:33], head, rows, data[-20:]])
+        pixels: Bytes = pyspng.load(unpacked, "RGB" if shape[2] == 3 else "L")
+    except (zlib.error, RuntimeError):
         return None
-    return np.ndarray(shape, np.uint8, image.tobytes())
+    return pixels if pixels.ndim == 3 else pixels[:, :, None]
+
+
+def _png_row_bytes(shape: Shape) -> int:
+    return shape[0] * (1 + shape[1] * shape[2])
 
 
 def _is_plain_jpeg(data: bytes, shape: Shape) -> bool:

@@ -35,7 +35,8 @@ class LoopWorker(Worker):  # type: ignore[misc]
         self._arriving: set[asyncio.Task[None]] = set()
         self._listener: socket.socket = self.sockets[0].sock
         sys.setswitchinterval(0.0005)  # How long the slow thread may keep the loop waiting.
-        uvloop.run(self._serve())
+        with self.wsgi.app_context():  # Flask then reuses it, instead of making one a request.
+            uvloop.run(self._serve())
         self._gateway.close()
 
     async def _serve(self) -> None:

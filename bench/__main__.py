@@ -1,0 +1,64 @@
+"""python -m bench --cifar10 FOLDER [PART...]: prints a Markdown table as it measures."""
+
+import shutil
+from collections.abc import Callable, Iterable
+from functools import cache
+from itertools import chain
+from pathlib import Path
+
+import click
+import numpy as np
+
+from bench import chart, endurance, serving, training
+from bench.common import WORK, Row
+from wxb.arrays import Bytes, Shape
+from wxb_trainer.datasets import open_data
+from wxb_trainer.datasets.decoding import decode
+from wxb_trainer.datasets.parts import Images
+
+PARTS = "requests", "footprint", "photos", "softmax", "svms", "folder", "scale", "endurance"
+
+
+@cache
+def read(data: str, part: str, shape: Shape = (32, 32, 3)) -> Images:
+    with open_data(data) as parts:
+        return decode([parts[part]()], shape, part)
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+@click.option("--cifar10", required=True, help="CIFAR-10 as {train,test}/<class>/*.jpg.")
+@click.option("--fashion-mnist", default="fashion-mnist", help="The folder of its IDX files.")
+@click.option("--rounds", default=3, help="How often each side runs.")
+def main(parts: tuple[str, ...], cifar10: str, fashion_mnist: str, rounds: int) -> None:
+    if missing := [tool for tool in ("wrk", "time") if not shutil.which(tool)]:
+        raise click.ClickException(f"Install {' and '.join(missing)} first.")
+    WORK.mkdir(parents=True, exist_ok=True)
+    images: Bytes = np.random.default_rng(0).permutation(read(cifar10, "test").pixels)
+    measure: dict[str, Callable[[], Iterable[Row | str]]] = {
+        "requests": lambda: serving.requests(images, rounds),
+        "footprint": lambda: serving.footprint(images, rounds),
+        "photos": lambda: serving.photos(images, rounds),
+        "softmax": lambda: chain(
+            training.softmax("CIFAR-10", read(cifar10, "train"), 1e-3, 1.68155, rounds),
+            training.softmax(
+                "Fashion-MNIST", read(fashion_mnist, "train", (28, 28, 1)), 1e-4, 0.39603, rounds
+            ),
+        ),
+        "svms": lambda: training.svms(read(cifar10, "train")),
+        "folder": lambda: training.folder(Path(cifar10), rounds),
+        "scale": lambda: training.scale(read(cifar10, "train")),
+        "endurance": lambda: endurance.measure(images),
+    }
+    print("| Work | wxb | Peer | Peer's figure | Ratio (spread) |\n|---|---|---|---|---|")
+    rows = []
+    for part in parts or PARTS:
+        for result in measure[part]():
+            print(result, flush=True)
+            rows += [result] if isinstance(result, Row) else []
+    if rows:
+        chart.draw(rows, WORK / "benchmarks.png")
+        click.echo(f"Drew {WORK / 'benchmarks.png'}", err=True)
+
+
+main()

@@ -1,0 +1,78 @@
+"""The peers' environments, alternating runs, and the rows of the result."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+HERE = Path(__file__).parent
+WORK = HERE.parent / ".cache/bench"
+WXB = Path(sys.executable).with_name("wxb")
+
+_PACKAGES = {
+    "flask": "flask gunicorn",
+    "fastapi": "fastapi uvicorn[standard] python-multipart orjson",
+    "mosec": "mosec orjson",
+    "mlserver": "mlserver uvloop<0.22",
+    "sklearn": "scikit-learn",
+}
+
+
+def tools(peer: str) -> Path:
+    """The bin folder of the peer's own environment, installed on first use."""
+    folder = WORK / peer
+    if not (folder / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        packages = ["numpy", "pillow", *_PACKAGES[peer].split()]
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *packages], check=True)
+        (folder / "installed").touch()
+    return folder / "bin"
+
+
+def environment(**more: object) -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("WXB_")}
+    no_telemetry = {"OTEL_SDK_DISABLED": "true", "DO_NOT_TRACK": "1"}
+    return kept | no_telemetry | {name: str(value) for name, value in more.items()}
+
+
+def alternate(runs: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    """Each side in turn, so that the machine's drift falls on all alike."""
+    figures: dict[str, list[float]] = {name: [] for name in runs}
+    for number in range(rounds):
+        for name in list(runs)[:: -1 if number % 2 else 1]:
+            figures[name].append(runs[name]())
+    return figures
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    unit: str
+    ours: list[float]
+    peer: str
+    theirs: list[float]
+
+    @property
+    def ratios(self) -> list[float]:
+        """For each round, how many times better wxb did."""
+        pairs = zip(self.ours, self.theirs, strict=True)
+        return [a / b if self.unit.endswith("/s") else b / a for a, b in pairs]
+
+    def __str__(self) -> str:
+        ours, theirs = (f"{rounded(median(side))} {self.unit}" for side in (self.ours, self.theirs))
+        spread = f" ({min(self.ratios):.1f}–{max(self.ratios):.1f})" * (len(self.ours) > 1)
+        ratio = f"{median(self.ratios):.1f}×{spread}"
+        return f"| {self.work} | {ours} | {self.peer} | {theirs} | {ratio} |"
+
+
+def compare(work: str, unit: str, figures: Mapping[str, list[float]]) -> list[Row]:
+    return [
+        Row(work, unit, figures["wxb"], peer, figures[peer]) for peer in figures if peer != "wxb"
+    ]
+
+
+def rounded(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,g}"

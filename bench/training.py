@@ -1,0 +1,98 @@
+"""Training time and memory, beside scikit-learn."""
+
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import wxb_trainer
+from bench.common import HERE, WORK, WXB, Row, alternate, compare, environment, tools
+from wxb.cpus import granted_cpus
+from wxb_trainer.datasets.parts import Images
+
+_SVM_SECONDS = 300
+
+
+def softmax(name: str, data: Images, reg: float, optimum: float, rounds: int) -> Iterator[Row]:
+    target, file = optimum * (1 + 1e-4), _saved(data)
+    settings = [(solver, n) for solver in ("lbfgs", "newton-cg") for n in {1, granted_cpus()}]
+    peers = {each: partial(_sklearn, "softmax", file, reg, target, *each) for each in settings}
+    solver, threads = min(peers, key=lambda each: peers[each]())
+    runs = {
+        "wxb": partial(_fit, data, "softmax", reg, target),
+        f"scikit-learn, {solver}, {threads} thread{'s' * (threads > 1)}": peers[solver, threads],
+    }
+    yield from compare(f"{name} softmax, λ = {reg:g}", "s", alternate(runs, rounds))
+
+
+def svms(data: Images) -> Iterator[Row]:
+    """Once each, since the peer takes minutes."""
+    targets = {"svm": 4.1731 * (1 + 1e-3), "squared-svm": 4.76001 * (1 + 1e-4)}
+    for loss, theirs in ("svm", "hinge"), ("squared-svm", "squared_hinge"):
+        ours = _fit(data, loss, 0.01, targets[loss])
+        seconds = _sklearn("svm", _saved(data), 0.01, theirs, _SVM_SECONDS)
+        peer = "`LinearSVC`" + ", stopped unfinished" * (seconds == _SVM_SECONDS)
+        yield Row(f"CIFAR-10 {loss}, λ = 0.01", "s", [ours], peer, [seconds])
+
+
+def folder(root: Path, rounds: int) -> Iterator[Row]:
+    model, peer = WORK / "model.npz", "scikit-learn, one fit"
+    scripts: dict[str, list[list[object]]] = {
+        "wxb": [
+            [WXB, "train", root, "--out", model, "--force"],
+            [WXB, "evaluate", model, root, "--report", WORK / "report.html"],
+        ],
+        peer: [[tools("sklearn") / "python", HERE / "peers/with_sklearn.py", "folder", root]],
+    }
+    megabytes: dict[str, list[float]] = {name: [] for name in scripts}
+
+    def run(name: str) -> float:
+        seconds, peaks = zip(*map(_timed, scripts[name]), strict=True)
+        megabytes[name].append(max(peaks))
+        return float(sum(seconds))
+
+    seconds = alternate({name: partial(run, name) for name in scripts}, rounds)
+    yield from compare("CIFAR-10 folder: decode, search λ, report", "s", seconds)
+    yield from compare("The same, peak memory", "MB", megabytes)
+
+
+def scale(data: Images) -> Iterator[str]:
+    """Ten times CIFAR-10, from shifted copies."""
+    shifts = [(down, across) for down in (0, 1) for across in (0, 1, -1, 2, -2)]
+    for copies in 1, 10:
+        images = np.concatenate([np.roll(data.pixels, by, (1, 2)) for by in shifts[:copies]])
+        np.savez(file := WORK / "scale.npz", images=images, labels=np.tile(data.labels, copies))
+        del images
+        seconds, peak = _timed([WXB, "train", file, "--out", WORK / "model.npz", "--force"])
+        file.unlink()
+        yield f"Training on {copies * len(data.labels):,} images: {seconds:.1f} s, {peak:,.0f} MB"
+
+
+def _fit(data: Images, loss: str, reg: float, target: float) -> float:
+    start = time.perf_counter()
+    summary = wxb_trainer.train((data.pixels, data.labels), loss=loss, reg=reg).summary
+    assert summary.objective <= target, f"{summary.objective} is above {target}"
+    return time.perf_counter() - start
+
+
+def _sklearn(*arguments: object) -> float:
+    command = [tools("sklearn") / "python", HERE / "peers/with_sklearn.py", *arguments]
+    result = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, env=environment())
+    return _SVM_SECONDS if result.returncode == -signal.SIGALRM else float(result.stdout)
+
+
+def _saved(data: Images) -> Path:
+    np.savez(file := WORK / "arrays.npz", images=data.pixels, labels=data.labels)
+    return file
+
+
+def _timed(command: list[object]) -> tuple[float, float]:
+    """Seconds and peak megabytes, by GNU time."""
+    timed = ["time", "--format", "%e %M", *map(str, command)]
+    result = subprocess.run(timed, capture_output=True, check=True, env=environment())
+    seconds, kilobytes = map(float, result.stderr.splitlines()[-1].split())
+    return seconds, kilobytes * 1024 / 1e6
