@@ -74,11 +74,11 @@ def _image_paths() -> Json:
             explain,
         ),
     ]
-    paths = _route("Images", "/models/{name}/preview", "The image as the model sees it", _PNG, one)
+    paths: Json = {}
     for action, summary, *details in actions:
         paths |= _route("Images", f"/models/{{name}}/{action}", summary, *details)
         paths |= _route("Default model", f"/{action}", summary, *details)
-    return paths
+    return paths | _route("Images", "/models/{name}/preview", "What the model sees", _PNG, one)
 
 
 def _model_paths() -> Json:

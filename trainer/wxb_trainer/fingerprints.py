@@ -1,8 +1,7 @@
 """Recognising the same picture again."""
 
-import hashlib
-
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from wxb.arrays import Bytes
@@ -14,8 +13,7 @@ _SAMPLE = 64
 
 def hashes(pixels: Bytes) -> Hashes:
     """64 bits for each image."""
-    digests = [hashlib.sha256(image.tobytes()).digest()[:8] for image in pixels]
-    return np.frombuffer(b"".join(digests), ">u8").astype(np.uint64)
+    return np.array([xxhash.xxh3_64_intdigest(image.tobytes()) for image in pixels], np.uint64)
 
 
 def fingerprint(of: Hashes) -> str:

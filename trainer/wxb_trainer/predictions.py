@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import msgspec
@@ -15,6 +15,7 @@ from wxb.results import Failure, Prediction
 from wxb.text import columns, printable, unicode_name
 from wxb_trainer.datasets.decoding import read_all
 from wxb_trainer.datasets.walk import image_files
+from wxb_trainer.parallel import each, slices
 
 Results = list[Prediction | Failure]
 
@@ -46,8 +47,8 @@ def as_csv(results: Results) -> bytes:
             writer.writerow([text(result.filename), None, None, None, result.error])
         else:
             writer.writerows(
-                [text(result.filename), text(each.label), each.score, each.probability, None]
-                for each in result.classes
+                [text(result.filename), text(shown.label), shown.score, shown.probability, None]
+                for shown in result.classes
             )
     return buffer.getvalue().encode()
 
@@ -60,10 +61,10 @@ def as_table(results: Results) -> bytes:
             verdict = f"error: {result.error}"
         else:
             verdict = ", ".join(
-                f"{each.label} (score {each.score:.2f})"
-                if each.probability is None
-                else f"{each.label} ({each.probability:.1%})"
-                for each in result.classes
+                f"{shown.label} (score {shown.score:.2f})"
+                if shown.probability is None
+                else f"{shown.label} ({shown.probability:.1%})"
+                for shown in result.classes
             )
         lines.append(f"{name}{' ' * (width - columns(name))}  {printable(verdict)}\n")
     return "".join(lines).encode()
@@ -71,7 +72,12 @@ def as_table(results: Results) -> bytes:
 
 def _classify(model: Model, files: list[str], top_k: int | None) -> Results:
     pictures = list(read_all(files, model.shape))
-    scored = iter(model.classify([p for p in pictures if not isinstance(p, ImageError)], top_k))
+    good = [picture for picture in pictures if not isinstance(picture, ImageError)]
+    # Threads pay only where numpy, and not Python, does most of the work.
+    step = 16 if model.features.operations > 1_000_000 else _AT_A_TIME
+    scored = chain.from_iterable(
+        each(lambda rows: model.classify(good[rows], top_k), slices(len(good), step))
+    )
     results: Results = [
         Failure(error=str(p), code=p.code) if isinstance(p, ImageError) else next(scored)
         for p in pictures

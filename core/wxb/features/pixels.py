@@ -36,7 +36,10 @@ class Pixels(Features):
         return np.asarray(shares.reshape(self.mean_image.shape).sum(axis=2, dtype=np.float64))
 
     def gallery(self, weights: Floats, labels: Sequence[str]) -> Gallery:
-        return Gallery("Class templates", weights.reshape(-1, *self.mean_image.shape), labels)
+        return Gallery("Class templates", np.array([self.portrait(row) for row in weights]), labels)
 
     def portrait(self, weights: Floats) -> Floats:
-        return weights.reshape(self.mean_image.shape)
+        """Lightly blurred: the noise from pixel to pixel would hide the shapes."""
+        padded = np.pad(weights.reshape(self.mean_image.shape), ((1, 1), (1, 1), (0, 0)), "edge")
+        across = padded[:, :-2] + 2 * padded[:, 1:-1] + padded[:, 2:]
+        return np.asarray(across[:-2] + 2 * across[1:-1] + across[2:]) / 16

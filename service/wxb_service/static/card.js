@@ -15,8 +15,7 @@ export class Card {
     const tested = model.meta.accuracy?.test;
     this.part("about").textContent = [
       `${model.loss} on ${model.features}`,
-      `${model.labels.length} classes`,
-      ...(tested ? [`${(100 * tested).toFixed(1)}% on its test set`] : []),
+      tested ? `${(100 * tested).toFixed(1)}% test accuracy` : `${model.labels.length} classes`,
     ].join(" · ");
   }
 

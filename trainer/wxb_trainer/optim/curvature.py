@@ -78,18 +78,18 @@ def preconditioner(
     modes = np.linalg.eigh(np.diag(degree.sum(axis=0)) - ties - ties.T)[1]
     by_mode = np.maximum(degree @ modes**2 - 2 * (u @ modes) * (v @ modes), 0).T
     diagonal = by_mode @ z**2 + ridge
-    tail = (_TAIL * by_mode @ sketch.leftover[kept] + 2 * reg)[:, None]
+    tail_inverse = modes / (_TAIL * by_mode @ sketch.leftover[kept] + 2 * reg) @ modes.T
     head = min(z.shape[1], max(1, _FULL_UNKNOWNS // len(modes)))
     inverse = np.linalg.inv(_full_hessian(z[:, :head], u, v, degree, ridge[:head]))
 
     def apply(gradient: Floats) -> Floats:
-        along = np.hstack([gradient[:, -1:], gradient[:, :-1] @ sketch.directions.T])
+        basis = sketch.directions
+        along = np.hstack([gradient[:, -1:], matmul(gradient[:, :-1], basis.T)])
         step = modes @ (modes.T @ along / diagonal)
         step[:, :head] = (inverse @ along[:, :head].ravel()).reshape(len(modes), head)
-        rest = gradient[:, :-1] - along[:, 1:] @ sketch.directions
-        rest = modes @ (modes.T @ rest / tail)
-        # Projecting again removes the rounding errors that a small `tail` has just magnified.
-        weights = rest + (step[:, 1:] - rest @ sketch.directions.T) @ sketch.directions
+        rest = matmul(tail_inverse, gradient[:, :-1] - matmul(along[:, 1:], basis))
+        # Projecting again removes the rounding errors that a small λ has just magnified.
+        weights = rest + matmul(step[:, 1:] - matmul(rest, basis.T), basis)
         result: Floats = np.hstack([weights, step[:, :1]])
         # Adding the same row to every class changes no loss, so the optimum's rows sum to zero.
         result -= result.mean(axis=0)

@@ -10,7 +10,7 @@ from wxb.arrays import Floats, Integers, Mask
 from wxb_trainer.parallel import each, slices
 
 _TILE_COLUMNS = 3072
-_TILE_VALUES = 400_000
+_TILE_VALUES = 800_000
 
 
 class Rows(Protocol):
@@ -84,7 +84,7 @@ class Matrix:
     def _tiles(self, chunk: slice, classes: int) -> Iterator[tuple[slice, slice, Floats]]:
         width = min(self.width, _TILE_COLUMNS)
         # With many classes it is the weights that crowd the cache, and taller tiles reuse them.
-        height = min(chunk.stop - chunk.start, max(_TILE_VALUES // width, 4 * classes))
+        height = min(chunk.stop - chunk.start, max(_TILE_VALUES // width, 2 * classes))
         buffer = np.empty((height, width), np.float32)
         for start in range(chunk.start, chunk.stop, height):
             rows = slice(start, min(start + height, chunk.stop))

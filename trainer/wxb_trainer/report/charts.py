@@ -36,7 +36,13 @@ def for_report(record: Record, result: Evaluation) -> list[Chart]:
             Chart(
                 "λ search: held-out accuracy", "The ring marks the chosen λ.", x, accuracy, chosen
             ),
-            Chart("λ search: held-out loss", "It decides between near ties.", x, loss, chosen),
+            Chart(
+                "λ search: held-out loss",
+                "It decides between accuracies too close to call.",
+                x,
+                loss,
+                chosen,
+            ),
         ]
     if record.curve:
         steps, values = zip(*record.curve, strict=True)
