@@ -13,7 +13,7 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from wxb.errors import ImageError, WxbError
-from wxb.images import ImageLike, as_seen, from_array, read_bytes
+from wxb.images import ImageLike, as_seen, check_several, from_array, read_bytes
 from wxb.results import Explanation, Failure, ModelInfo, Prediction
 
 T = TypeVar("T")
@@ -72,6 +72,7 @@ class Client:
         batch_size: int = 256,
     ) -> list[Prediction | Failure]:
         """One result for each image, in order. A bad image is a `Failure` and stops nothing."""
+        check_several(images)
         path = self._path(model, "predict/batch")
         results: list[Prediction | Failure] = []
         for batch in _batches(images, batch_size):
@@ -111,8 +112,13 @@ class Client:
         except ServiceError as error:
             if error.status != 413:
                 raise
-            if len(files) == 1:
-                return [Failure(error=str(error), code=error.code)]
+            if len(files) == 1:  # Without base64 it is a quarter smaller.
+                try:
+                    return [
+                        self._call(Prediction, path.removesuffix("/batch"), files[0], top_k=top_k)
+                    ]
+                except ServiceError as alone:
+                    return [Failure(error=str(alone), code=alone.code)]
             half = len(files) // 2  # Only the service knows its limits.
             return self._send(files[:half], path, top_k) + self._send(files[half:], path, top_k)
         source = {"model": answer.get("model"), "version": answer.get("version")}

@@ -19,7 +19,8 @@ def read_body(request: flask.Request, limit: int) -> bytes:
         body = request.get_data(cache=False)
     encoding = request.environ.get("HTTP_CONTENT_ENCODING", "identity")
     if encoding != "identity" and len(body) <= limit:
-        lanes.expect_work(request.environ)
+        # Deflate packs up to 1,000 to 1, and inflates at some 500 MB a second.
+        lanes.expect_work(request.environ, min(1000 * len(body), limit) / 500e6)
         body = _inflated(body, encoding.lower(), limit + 1)
     if len(body) > limit:
         raise too_large(limit)

@@ -18,10 +18,10 @@ def decode_all(
 ) -> list[Picture | ImageError]:
     """A picture or an error for each file."""
     seconds = len(files) * (_PER_IMAGE + scoring_seconds(model))
-    lanes.expect_work(environ, seconds)
     opened: list[Opened | ImageError] = []
     area = 0
     for file in files:
+        lanes.expect_work(environ, seconds)
         try:
             if isinstance(file, ImageError):
                 raise file
@@ -37,7 +37,11 @@ def decode_all(
                 413,
             )
     lanes.expect_work(environ, seconds + area * _PER_PIXEL)
-    return [each if isinstance(each, ImageError) else _decoded(each) for each in opened]
+    decoded: list[Picture | ImageError] = []
+    for each in opened:
+        lanes.expect_work(environ, 0)  # The costs are those of PNG; AVIF's are far higher.
+        decoded.append(each if isinstance(each, ImageError) else _decoded(each))
+    return decoded
 
 
 def decode_one(

@@ -1,6 +1,5 @@
 """What happens before and after every request: the API key, the request id, metrics and the log."""
 
-import hmac
 import logging
 import random
 import re
@@ -9,8 +8,8 @@ from typing import Any
 
 import flask
 
-from wxb.errors import WxbError
 from wxb_service import lanes
+from wxb_service.auth import check_key
 from wxb_service.context import current
 from wxb_service.logs import log
 
@@ -28,11 +27,7 @@ def admit() -> None:
         raise environ[lanes.REFUSAL]
     key = service.settings.api_key
     if key and request.url_rule and request.blueprint not in _OPEN_BLUEPRINTS:
-        scheme, _, token = environ.get("HTTP_AUTHORIZATION", "").partition(" ")
-        matches = hmac.compare_digest(token.strip().encode("latin-1"), key.strip().encode())
-        if scheme.lower() != "bearer" or not matches or not token.strip():
-            message = "The API key is missing or wrong. Send 'Authorization: Bearer KEY'."
-            raise WxbError(message, "unauthorized", 401)
+        check_key(environ, key)
 
 
 def record(response: flask.Response) -> flask.Response:

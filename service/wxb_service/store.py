@@ -102,8 +102,10 @@ class ModelStore:
                 try:
                     models[name] = read_model(path)
                     bad.pop(name, None)
-                except ModelError as error:
-                    bad[name] = str(error)
+                except Exception as error:  # No file may stop the service, or this watch.
+                    bad[name] = (
+                        str(error) if isinstance(error, ModelError) else f"{path}: {error!r}"
+                    )
                     failed.append(name)
         for name, seen in list(self._last_seen.items()):
             if now - seen > _REMOVAL_SECONDS:

@@ -79,7 +79,8 @@ def files(tensor: Input, raw: memoryview, limits: Limits) -> list[bytes | ImageE
     check_count(count, limits)
     mismatch = invalid(f"'image' does not hold exactly the {count} elements that its shape says.")
     if not _is_binary(tensor, raw):
-        if len(texts := _json(tensor.data, list[str])) != count:
+        text = bytes(tensor.data)
+        if text.count(b",") > 2 * count or len(texts := _json(text, list[str])) != count:
             raise mismatch
         return [from_base64(text) for text in texts]
     elements: list[bytes | ImageError] = []
@@ -127,6 +128,8 @@ def _json_bytes(text: bytes, shape: list[int]) -> bytes:
     size, lists = math.prod(shape), text.count(b"[")
     if text.count(b",") > size or lists > len(shape) * size + 1:  # Before it becomes objects.
         raise invalid(f"'pixels' has more values than the {size:,} that its shape needs.")
+    if lists > 1 and text.translate(None, b"0123456789[], \t\r\n"):
+        raise invalid("'pixels' must hold only whole numbers from 0 to 255.")
     values = _json(text, list[int] if lists == 1 else list[Any])
     try:
         if lists == 1:

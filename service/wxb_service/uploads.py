@@ -6,12 +6,19 @@ from typing import NamedTuple
 
 import flask
 import msgspec
-from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
+from multipart import (
+    MultipartError,
+    MultipartSegment,
+    ParserLimitReached,
+    PushMultipartParser,
+    parse_options_header,
+)
 
 from wxb.errors import ImageError, WxbError
 from wxb.images.formats import format_of
 from wxb.limits import Limits
 from wxb_service.body import read_body
+from wxb_service.settings import MIB
 
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?(?=\s*[{\[])")
 _TEXT_FIELDS = 100
@@ -73,7 +80,7 @@ def _uploads(request: flask.Request, limits: Limits, remedy: str) -> list[Upload
     if content_type[:10].lower() == "multipart/" and not format_of(body):
         uploads = _from_multipart(body, content_type, limits)
     elif start := _JSON_START.match(body):
-        uploads = _from_json(memoryview(body)[start.end() :], limits, remedy)
+        uploads = _from_json(body[start.end() :], limits, remedy)
     elif format_of(body):
         return [Upload(body)]
     elif body.startswith((b"image=", b"file=", b"--")) or remedy is _MANY:
@@ -86,7 +93,9 @@ def _uploads(request: flask.Request, limits: Limits, remedy: str) -> list[Upload
     return uploads
 
 
-def _from_json(body: memoryview, limits: Limits, remedy: str) -> list[Upload]:
+def _from_json(body: bytes, limits: Limits, remedy: str) -> list[Upload]:
+    if len(body) > MIB:  # Counted before it becomes objects. A data: URL has a comma of its own.
+        check_count(body.count(b",") // 2 - _TEXT_FIELDS, limits)
     try:
         fields = msgspec.json.decode(body, type=_Json)
     except (ValueError, RecursionError) as error:
@@ -101,23 +110,45 @@ def _from_json(body: memoryview, limits: Limits, remedy: str) -> list[Upload]:
 
 
 def _from_multipart(body: bytes, content_type: str, limits: Limits) -> list[Upload]:
-    uploads: list[Upload] = []
+    parts: list[tuple[MultipartSegment, list[bytes]]] = []
     try:
         with PushMultipartParser(
             parse_options_header(content_type)[1].get("boundary", ""),
-            max_segment_count=limits.request_images + _TEXT_FIELDS,
+            max_segment_count=2 * limits.request_images + _TEXT_FIELDS,
             header_charset="latin-1",  # It cannot fail; names are decoded below.
         ) as parser:
             for event in parser.parse(body):
                 if isinstance(event, MultipartSegment):
-                    name, pieces = event.filename, []
-                elif event is not None:
-                    pieces.append(event)
-                elif name or format_of(b"".join(pieces)):  # Anything else is a text field.
-                    filename = name.encode("latin-1").decode(errors="replace") if name else None
-                    uploads.append(Upload(b"".join(pieces), filename))
-                    check_count(len(uploads), limits)
-    except (MultipartError, UnicodeError) as error:
-        message = f"The multipart body is malformed ({error}). Let your HTTP library write it."
-        raise WxbError(message, "invalid_multipart") from error
+                    parts.append((event, []))
+                elif event:
+                    parts[-1][1].append(event)
+    except ParserLimitReached as error:
+        check_count(len(parts), limits)
+        raise _malformed(error) from error
+    except MultipartError as error:
+        raise _malformed(error) from error
+    whole = [(part, b"".join(pieces)) for part, pieces in parts]
+    # A part with no file name is a text field, unless it or another in its field shows otherwise.
+    fields = {part.name for part, data in whole if _is_file(part, data)}
+    uploads = [
+        Upload(data, _filename(part))
+        for part, data in whole
+        if part.name in fields and (data or part.filename != "")  # A browser's unused file input.
+    ]
+    check_count(len(uploads), limits)
     return uploads
+
+
+def _is_file(part: MultipartSegment, data: bytes) -> bool:
+    declared = (part.content_type or "").startswith(("image/", "application/octet-stream"))
+    return bool(part.filename or declared or format_of(data))
+
+
+def _filename(part: MultipartSegment) -> str | None:
+    name: str = part.filename or ""
+    return name.encode("latin-1", "replace").decode(errors="replace") or None
+
+
+def _malformed(error: Exception) -> WxbError:
+    message = f"The multipart body is malformed ({error}). Let your HTTP library write it."
+    return WxbError(message, "invalid_multipart")

@@ -76,3 +76,9 @@ def test_silence_ends_in_a_time_out():
         pytest.raises(wxb.ServiceError, match="timed out"),
     ):
         wxb.Client(url, timeout=0.1, retries=0).predict(SHIP)
+
+
+def test_one_path_is_not_a_batch(server):
+    for classifier in wxb.Client(server.url), wxb.load("cifar10-svm"):
+        with pytest.raises(wxb.ImageError, match="expected a list"):
+            classifier.predict_batch("ship.png")

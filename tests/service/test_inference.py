@@ -98,6 +98,7 @@ def test_metadata_versions_and_health(server):
         (message(data=PIXELS.transpose(0, 3, 1, 2).tolist()), "nested as"),
         (message(data=[256] * PIXELS.size), "0 to 255"),
         (message(data=[0.5] * PIXELS.size), "Expected `int`"),
+        (message(data=[["a" * 9000, 0]]), "only whole numbers"),
         (message(data=[1]), "has 1 values"),
         (message(shape=[10**30, *RGB]), "more than 1,024"),
         (message(name="x"), "no input 'x'"),

@@ -170,6 +170,13 @@ def test_a_damaged_body_is_never_a_server_error(app, body, kind, path):
     assert ("code" in response.json) == (response.status_code != 200)
 
 
+def test_a_bad_part_without_a_file_name_keeps_its_place(server):
+    answer = server.post(
+        "/predict/batch", files=[("f", (None, data)) for data in (PNG, b"<html>", PNG)]
+    )
+    assert ["error" in each for each in answer.json()["predictions"]] == [False, True, False]
+
+
 def test_explanations_add_up_and_come_as_heat_maps(server):
     answer = server.post("/models/soft/explain", PNG, params={"label": "猫"}).json()
     assert answer["score"] == pytest.approx(scores_in(server.post("/predict", PNG).json())["猫"])

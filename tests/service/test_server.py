@@ -80,6 +80,43 @@ def test_a_slow_but_steady_upload_outlasts_the_timeout():
         assert reply(connection)[0] == 200
 
 
+@pytest.mark.parametrize(
+    ("start", "drip"),
+    [(head() + PNG, b"\r\n"), (head(2**24) + bytes(2**23), b"x")],
+    ids=["blank lines", "after a fast start"],
+)
+def test_dripping_bytes_buys_no_time(start, drip):
+    with Server("--timeout", 1, "--idle-timeout", 1) as server, server.connect(start) as connection:
+
+        def closed():
+            with suppress(OSError):
+                connection.send(drip)
+            return sum(open_connections(server)) == 0
+
+        eventually(lambda: sum(open_connections(server)) == 1)
+        eventually(closed, seconds=6)
+
+
+def test_a_large_upload_without_the_key_is_refused_before_it_is_held():
+    with (
+        Server(WXB_API_KEY="k") as server,
+        server.connect(head(2**24) + bytes(2**17)) as connection,
+    ):
+        assert reply(connection)[0] == 401
+
+
+def test_work_is_dropped_for_clients_that_left_but_not_for_one_that_half_closed():
+    large = encoded(Image.new("RGBA", (8000, 8000)), compress_level=9)
+    with Server("--workers", 1) as server, server.connect(head(len(large)) + large) as patient:
+        patient.shutdown(socket.SHUT_WR)
+        time.sleep(0.1)
+        for _ in range(20):
+            server.connect(head(len(large)) + large).close()
+        assert reply(patient)[0] == 200
+        eventually(lambda: server.metric("wxb_requests_total", route="/predict") == 21, seconds=30)
+        assert server.metric("wxb_predictions_total") < 10
+
+
 def test_a_client_that_never_reads_is_dropped():
     request = b"GET /swagger/swagger-ui.css HTTP/1.1\r\n\r\n"
     with Server("--timeout", 0.5) as server, server.connect(request * 500):
@@ -98,13 +135,15 @@ def test_a_burst_of_connections_is_shared_between_workers():
 
 
 def test_a_small_request_overtakes_large_decodes():
-    large = encoded(Image.new("RGBA", (6000, 6000)), compress_level=9)
+    large = encoded(Image.new("RGBA", (8000, 8000)), compress_level=9)
+    medium = encoded(Image.new("RGB", (900, 900)), "JPEG")
     assert len(large) < 256 * 1024  # Only its header tells that it is heavy.
     with Server("--workers", 1) as server, server.connect(head(len(large)) + large) as heavy:
         time.sleep(0.05)
         assert server.post("/predict", PNG).ok
+        assert server.post("/predict", medium).ok
         assert not select.select([heavy], [], [], 0)[0]
-        assert reply(heavy)[1]["resized_from"] == [6000, 6000]
+        assert reply(heavy)[1]["resized_from"] == [8000, 8000]
 
 
 def test_memory_is_bounded_when_a_hundred_clients_send_the_largest_body():

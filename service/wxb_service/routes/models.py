@@ -35,7 +35,7 @@ def templates(name: str) -> Answer:
     if (label := request.args.get("label")) is not None:
         return Answer(pictures.png(pictures.template(model, label)), "image/png")
     if model not in _drawn:
-        lanes.expect_work(request.environ)
+        lanes.expect_work(request.environ, 0.05 + 0.002 * len(model.labels))
         _drawn[model] = pictures.png(pictures.templates(model))
     return Answer(_drawn[model], "image/png")
 

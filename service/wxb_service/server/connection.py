@@ -8,66 +8,81 @@ from typing import cast
 
 from wxb.errors import WxbError
 from wxb_service import lanes
-from wxb_service.server.gateway import SMALL_BODY, Environ, Gateway, Reply, overloaded
+from wxb_service.server.gateway import HUNG_UP, SMALL_BODY, Environ, Gateway, Reply
 from wxb_service.server.messages import KEEP_ALIVE, RequestReader, base_environ, reply_bytes
 from wxb_service.settings import Settings
 
 _SLOWEST_BYTES_A_SECOND = 16 * 1024
+_TIMEOUTS_A_REQUEST = 12
 _LAST_CALL_SECONDS = 0.5
+_MAX_PIPELINED = 128
 
 
 class Connection(asyncio.Protocol):
-    """Reading pauses whenever a reply is owed or unsent, so a client cannot pile up work."""
+    """Reading pauses while requests wait or a reply is unsent, so a client cannot pile up work."""
 
     def __init__(self, gateway: Gateway, settings: Settings, peers: set["Connection"]) -> None:
         self._gateway, self._settings, self._peers = gateway, settings, peers
         self._requests: deque[Environ] = deque()
-        self._busy = self._blocked = self._paused = False
+        self._busy = False
+        """The first request is with a thread, or waits for the loop's next turn."""
+        self._blocked = False
+        """The client has not taken the last reply yet."""
         self._deaf = False
         """No more requests will be read. What still arrives is thrown away."""
-        self._last_request = False
+        self._paused = self._winding_down = False
         self._held = 0
-        self._began: float | None = None
         self._deadline = monotonic() + settings.timeout
+        self._last_byte_due: float | None = None
+        """For the request that is arriving, if one is."""
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._transport.set_write_buffer_limits(0)
-        ends = (transport.get_extra_info(end) or ("", 0) for end in ("sockname", "peername"))
+        server, client = (transport.get_extra_info(e) or ("", 0) for e in ("sockname", "peername"))
         max_body = self._settings.limits.request_bytes
-        self._reader = RequestReader(base_environ(*ends), max_body, self._requests.append)
+        self._reader = RequestReader(base_environ(server, client), max_body, self._enqueue)
         self._peers.add(self)
 
     def data_received(self, data: bytes) -> None:
         if self._deaf:
             return
+        reader, before = self._reader, self._reader.body.tell()
         try:
-            self._reader.feed(data)
-            if self._requests:
-                self._began = None
-            if self._reader.body.tell() > SMALL_BODY and not self._gateway.has_room(len(data)):
-                raise overloaded()
+            reader.feed(data)
+            if reader.environ and reader.body.tell() > SMALL_BODY:
+                self._gateway.admit(reader.environ, reader.body.tell() - before)
         except WxbError as error:
             self.refuse(error)
-        else:
-            self._advance()
+            return
+        if reader.begun and not self._requests:
+            self._allow_for(reader.body.tell() - before)
+        self._advance()
+
+    def eof_received(self) -> bool:
+        """Stay open only if a reply is still owed."""
+        self._stop_reading()
+        if self._requests:
+            self._requests[0][HUNG_UP], self._requests[-1][KEEP_ALIVE] = True, False
+        return bool(self._requests)
 
     def pause_writing(self) -> None:
         self._blocked = True
 
     def resume_writing(self) -> None:
         self._blocked = False
+        self._await_client()
         asyncio.get_running_loop().call_soon(self._advance)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._peers.discard(self)
-        self._stop_reading()
-        if not self._busy:  # Otherwise the slow thread still has the body.
+        self.eof_received()
+        if not self._busy:  # Otherwise a thread still has the body.
             self._requests.clear()
             self._hold(0)
 
     def check_deadline(self, now: float) -> None:
-        if now < self._deadline:
+        if self._busy or now < self._deadline:
             return
         if self._reader.begun and not (self._deaf or self._blocked):
             message = "The request arrived too slowly. Send it without pauses."
@@ -78,76 +93,85 @@ class Connection(asyncio.Protocol):
 
     def wind_down(self) -> None:
         """Finish the request in progress, or one that is just on its way, and then close."""
-        self._last_request = True
-        if self._began is None and not (self._requests or self._blocked):
+        self._winding_down = True
+        if self._last_byte_due is None and not (self._requests or self._blocked):
             self._deadline = min(self._deadline, monotonic() + _LAST_CALL_SECONDS)
 
     def refuse(self, error: WxbError) -> None:
         if environ := self._stop_reading():
-            self._requests.append(
-                {**environ, lanes.REFUSAL: error, lanes.BODY: b"", KEEP_ALIVE: False}
-            )
+            self._enqueue({**environ, lanes.REFUSAL: error, lanes.BODY: b"", KEEP_ALIVE: False})
             self._advance()
+
+    def _enqueue(self, request: Environ) -> None:
+        if len(self._requests) < _MAX_PIPELINED:
+            self._requests.append(request)
+        else:  # A client must send again what a closed connection left unanswered.
+            self._requests[-1][KEEP_ALIVE] = False
 
     def _stop_reading(self) -> Environ | None:
         was_deaf, self._deaf = self._deaf, True
         return None if was_deaf else self._reader.abandon()
 
     def _advance(self) -> None:
-        """Answer what can be answered now; then set the memory held, the deadline and the flow."""
-        while self._requests and not (self._busy or self._blocked or self._transport.is_closing()):
-            if reply := self._gateway.answer(dict(self._requests[0]), self._answered_later):
-                self._send(reply)
-            else:
-                self._busy = True
+        """Answer one request if we can; then settle the memory held and the flow."""
         if self._transport.is_closing():
             return
+        if self._requests and not (self._busy or self._blocked):
+            if reply := self._gateway.answer(self._requests[0], self._resume):
+                self._send(reply)
+                if self._requests:  # Other clients go first.
+                    self._busy = True
+                    asyncio.get_running_loop().call_soon(self._resume, None)
+            else:
+                self._busy = True
         unsent = self._transport.get_write_buffer_size() if self._blocked else 0
         waiting = sum(len(each[lanes.BODY]) for each in self._requests) if self._requests else 0
         self._hold(self._reader.body.tell() + waiting + unsent)
-        self._deadline = self._next_deadline(unsent)
-        if self._paused != (self._busy or self._blocked):
-            self._paused = not self._paused
-            (self._transport.pause_reading if self._paused else self._transport.resume_reading)()
-        arriving = self._reader.environ
-        if (
-            arriving
-            and not self._requests
-            and arriving.pop("HTTP_EXPECT", "").lower() == "100-continue"
-        ):
+        # Behind a lone request we keep listening, to notice a client that leaves.
+        pause = self._blocked or len(self._requests) + (self._busy and self._reader.begun) > 1
+        if pause != self._paused and not self._transport.is_closing():
+            self._paused = pause
+            (self._transport.pause_reading if pause else self._transport.resume_reading)()
+        arriving = None if self._requests else self._reader.environ
+        if arriving and arriving.pop("HTTP_EXPECT", "").lower() == "100-continue":
             self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
-    def _next_deadline(self, unsent: int) -> float:
-        now, timeout = monotonic(), self._settings.timeout
-        if self._busy:
-            return math.inf
-        if self._blocked or self._deaf:
-            return now + timeout + unsent / _SLOWEST_BYTES_A_SECOND
-        if not self._reader.begun:
-            return now + self._settings.idle_timeout
-        self._began = self._began or now
-        earned = self._reader.body.tell() / _SLOWEST_BYTES_A_SECOND
-        return min(now, self._began + earned) + timeout
-
-    def _answered_later(self, reply: Reply) -> None:
+    def _resume(self, reply: Reply | None) -> None:
         self._busy = False
         if self._transport.is_closing():
             self.connection_lost(None)
-        else:
+            return
+        if reply:
             self._send(reply)
-            self._advance()
+        self._advance()
 
     def _send(self, reply: Reply) -> None:
         request = self._requests.popleft()
-        keep_alive = request[KEEP_ALIVE] and not self._last_request
+        keep_alive = request[KEEP_ALIVE] and not self._winding_down
         self._transport.write(reply_bytes(reply, keep_alive))
-        if keep_alive:
-            return
-        self._stop_reading()
-        self._requests.clear()
-        # Closing with bytes unread sends a reset, which can destroy the reply on its way. So we
-        # close our half and discard the rest, until the client closes or its time is up.
-        self._transport.write_eof()
+        if not keep_alive:
+            self._stop_reading()
+            self._requests.clear()
+            # Closing with bytes unread sends a reset, which can destroy the reply on its way. So
+            # we close our half and discard the rest, until the client closes or its time is up.
+            (self._transport.close if HUNG_UP in request else self._transport.write_eof)()
+        self._await_client()
+
+    def _await_client(self) -> None:
+        """Set the deadline after a reply: to take it, to close, or to send the next request."""
+        self._last_byte_due, seconds = None, self._settings.idle_timeout
+        if self._blocked or self._deaf or self._reader.begun:
+            unsent = self._transport.get_write_buffer_size()
+            seconds = self._settings.timeout + unsent / _SLOWEST_BYTES_A_SECOND
+        self._deadline = monotonic() + seconds
+
+    def _allow_for(self, body_bytes: int) -> None:
+        """An arriving request starts with one time-out in hand, and its body earns that back."""
+        now, timeout = monotonic(), self._settings.timeout
+        if self._last_byte_due is None:
+            self._last_byte_due, self._deadline = now + _TIMEOUTS_A_REQUEST * timeout, math.inf
+        earned = self._deadline + body_bytes / _SLOWEST_BYTES_A_SECOND
+        self._deadline = min(earned, now + timeout, self._last_byte_due)
 
     def _hold(self, size: int) -> None:
         self._gateway.held += size - self._held
