@@ -1,5 +1,6 @@
 """The `wxb` command. Subcommands come from entry points, and only the one called is imported."""
 
+import io
 import os
 import signal
 import sys
@@ -38,6 +39,8 @@ def main() -> None:
     # Every command spreads its own work over the CPUs. BLAS reads these as numpy is imported.
     for variable in "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS":
         os.environ[variable] = "1"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Leaving by an exception, as Ctrl-C does, removes temporary and half-written files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

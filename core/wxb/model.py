@@ -10,7 +10,7 @@ import numpy as np
 from wxb.arrays import Bytes, Floats, Shape
 from wxb.errors import WxbError
 from wxb.features import Features
-from wxb.images import ImageLike, Picture, read_image
+from wxb.images import ImageLike, Picture, check_several, read_image
 from wxb.results import ClassScore, Explanation, ModelInfo, Prediction
 from wxb.text import listing
 
@@ -34,6 +34,8 @@ class Model:
     meta: dict[str, Any]
     name: str = "unsaved"
     version: str = "unsaved"
+    fingerprint: Bytes | None = None
+    """Lets the trainer recognise the training images."""
 
     def scores(self, pixels: Bytes) -> Floats:
         """N×K scores for N×H×W×C pixels."""
@@ -51,6 +53,7 @@ class Model:
     def predict_batch(
         self, images: Iterable[ImageLike], top_k: int | None = None
     ) -> list[Prediction]:
+        check_several(images)
         return self.classify([read_image(image, self.shape) for image in images], top_k)
 
     def classify(self, pictures: Sequence[Picture], top_k: int | None = None) -> list[Prediction]:

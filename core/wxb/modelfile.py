@@ -38,6 +38,8 @@ def write_model(model: Model, path: Path) -> Model:
         "labels": np.array(model.labels),
         "meta": np.array(msgspec.json.encode(meta).decode()),
     }
+    if model.fingerprint is not None:
+        arrays["fingerprint"] = model.fingerprint
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, array in arrays.items():
@@ -74,12 +76,15 @@ def _parse(data: bytes, path: Path) -> Model:
         features = KINDS[meta["features"]].from_arrays(mean_image, arrays)
         labels = _labels(arrays["labels"])
         weights = numbers(arrays, "weights", (len(labels), features.size + 1))
-    except (KeyError, ValueError, RecursionError) as error:
+        fingerprint = arrays.get("fingerprint")
+        if fingerprint is not None and (fingerprint.dtype != np.uint8 or not fingerprint.size):
+            raise ValueError("'fingerprint' must be bytes")
+    except (KeyError, ValueError, RecursionError, SystemError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         message = f"{path} is not a usable model: {cause}. Copy it again, or retrain it."
         raise ModelError(message) from error
     version = hashlib.sha256(data).hexdigest()[:12]
-    return Model(weights, features, labels, meta, name_of(path), version)
+    return Model(weights, features, labels, meta, name_of(path), version, fingerprint)
 
 
 def _meta(arrays: Mapping[str, NDArray[Any]], path: Path) -> dict[str, Any]:

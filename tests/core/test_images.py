@@ -164,6 +164,8 @@ def test_a_callers_own_image_is_left_as_it_was():
         (b"", "empty_image", "empty"),
         (encoded(scene())[:200], "corrupt_image", "cut short"),
         (encoded(scene(), "JPEG")[:-100], "corrupt_image", "cut short"),
+        (encoded(scene(), "JPEG")[:-100] + bytes(9000), "corrupt_image", "cut short"),
+        (scene().convert("I"), "unsupported_format", "no known scale"),
         (b"<!DOCTYPE html><html>", "unsupported_format", "HTML"),
         (b"%PDF-1.7", "unsupported_format", "PDF"),
         (encoded(scene(), "EPS"), "unsupported_format", "EPS"),

@@ -120,7 +120,7 @@ def test_a_link_in_a_tar_is_never_followed_outside(tmp_path):
         link = tarfile.TarInfo("a/0.png")
         link.type, link.linkname = tarfile.SYMTYPE, str(SHIP)
         archive.addfile(link)
-    with pytest.raises(DataError, match="not found"):
+    with pytest.raises(DataError, match="is a link"):
         read(tmp_path / "d.tar")
 
 
@@ -150,6 +150,7 @@ def test_a_damaged_archive_ends_in_images_or_in_our_own_error(tmp_path, data):
         "a/0.png,x\nb/1.png,猫",
         "\ufefffile;label\r\na\\0.png;x\r\n;\r\nb\\1.png;猫\r\n",
         'sep=,\nMy pets,\n\nLabel, File\nx , a/0.png\n"猫","./b/1.png"\n',
+        ",file,species\n0,a/0.png,x\n1,b/1.png,猫\n",
         ",path,width,class\n0,a/0.png,32,x\n1,b/1.png,32,猫\n",
         "file\tlabel\tsplit\na/0.png\tx\ttrain\nb/1.png\t猫\ttrain\nb/1.png\tx\ttest\n",
     ],
@@ -169,6 +170,10 @@ def test_a_csv_is_read_as_spreadsheets_save_it(tmp_path, text):
         (b"file,label\na/0.png,x\nb/1.png,\n", "line 3, has no usable label"),
         (b"file,label\na/0.png,x, y\n", "line 2, has more cells"),
         (b"file,one,two\na/0.png,x,y\n", "unclear which"),
+        (b"a/0.png,ship\nb/1.png,Ship.\n", "line 2, has the label 'Ship.'"),
+        (b"a/0.png,1\nb/1.png,1.0\n", "line 2, has the label '1.0'"),
+        (b"a/0.png,1\nTotal,1\n", "line 2, has no usable file"),
+        (b"file,label\na/7,x\na/8,x\nb/1.png,y\n", "line 2, has no usable file"),
         (b"id,label\n1,x\n", "no column of image files"),
     ],
 )
@@ -273,3 +278,39 @@ def test_a_bad_npz_is_explained(tmp_path, arrays, words):
     np.savez(tmp_path / "d.npz", **arrays)
     with pytest.raises(DataError, match=words):
         read(tmp_path / "d.npz")
+
+
+@pytest.mark.parametrize(
+    ("train_part", "test_part"),
+    [("seg_train", "seg_test"), ("TrainingSet", "eval"), ("train/train", "test/test")],
+)
+def test_parts_are_never_taken_for_classes(tmp_path, train_part, test_part):
+    write_folder(tmp_path / train_part, {"a": 2, "b": 2})
+    write_folder(tmp_path / test_part, {"a": 1})
+    assert (counts(tmp_path), counts(tmp_path, "test")) == ({"a": 2, "b": 2}, {"a": 1})
+
+
+def test_an_unlabelled_test_folder_is_named_and_left_out(tmp_path):
+    write_folder(tmp_path / "train", {"a": 2, "b": 2})
+    write_folder(tmp_path, {"test": 2})
+    summary = train(tmp_path).summary
+    assert (summary.test, [each.filename for each in summary.skipped]) == (None, ["test/"])
+
+
+def test_a_folder_of_one_class_can_be_measured_on(tmp_path):
+    assert counts(write_folder(tmp_path, {"a": 2})) == {"a": 2}
+
+
+def test_a_csv_that_contradicts_the_folders_is_not_ignored(tmp_path):
+    write_folder(tmp_path, {"monday": 1, "tuesday": 1})
+    (tmp_path / "prices.csv").write_text("1,2")
+    assert read(tmp_path).classes == ["monday", "tuesday"]
+    (tmp_path / "labels.csv").write_text("monday/0.png,cat\ntuesday/1.png,dog")
+    with pytest.raises(DataError, match=r"labels\.csv labels the images differently"):
+        read(tmp_path)
+
+
+def test_an_empty_class_in_an_archive_is_noticed(tmp_path):
+    folder = write_folder(tmp_path / "d", {"a": 2, "b": 0, "c": 2})
+    with pytest.raises(DataError, match="'b' is empty"):
+        train(shutil.make_archive(folder, "zip", folder))

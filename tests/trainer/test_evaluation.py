@@ -47,7 +47,7 @@ def test_classes_are_matched_by_name_and_extra_ones_reported(model):
 
 
 def test_training_data_is_recognised_in_any_order_and_in_part(model):
-    assert evaluate(model, (TRAINING[0][::-3], TRAINING[1][::-3])).on_training_data
+    assert evaluate(model, (TRAINING[0][::-90], TRAINING[1][::-90])).on_training_data
     assert not evaluate(model, (IMAGES, LABELS)).on_training_data
 
 

@@ -92,6 +92,13 @@ def test_the_hinge_losses_reach_a_convex_solvers_optimum(problem, loss, toleranc
     assert reached == pytest.approx(best, rel=tolerance)
 
 
+@pytest.mark.parametrize("loss", ["softmax", "svm", "squared-svm"])
+def test_no_penalty_at_all_converges_on_overlapping_classes(loss):
+    images, labels = PROBLEMS["overlapping"]
+    free, slight = (ours(images, labels, loss, reg)[0] for reg in (0, 1e-7))
+    assert free == pytest.approx(slight, rel=2e-3)
+
+
 def test_the_bias_is_not_penalised():
     images, labels = blobs([90, 10])
     probability = train((images, labels), reg=1e6).model.predict(images[-1]).classes[0].probability

@@ -18,7 +18,6 @@ from wxb_trainer.datasets.parts import Images, Skipped, matched
 from wxb_trainer.optim.losses import Softmax
 from wxb_trainer.parallel import each, slices
 from wxb_trainer.progress import bar
-from wxb_trainer.record import record_of
 
 _BINS = 15
 _TOP_K = 1, 2, 3, 5
@@ -132,7 +131,7 @@ def summarise(model: Model, images: Images, verdicts: Verdicts) -> Evaluation:
     ranks, count = verdicts.ranks[known], int(known.sum())
     matrix = confusion(verdicts.truths[known], verdicts.guesses[known], len(model.labels))
     unknown = zip(*np.unique(images.labels[~known], return_counts=True), strict=True)
-    fingerprint = record_of(model).fingerprint
+    fingerprint = model.fingerprint
     bins = (
         _reliability(verdicts.confidences[known], ranks == 0) if model.has_probabilities else None
     )

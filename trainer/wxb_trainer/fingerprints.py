@@ -4,11 +4,9 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from wxb.arrays import Bytes
+from wxb.arrays import Bytes, Integers
 
 Hashes = NDArray[np.uint64]
-
-_SAMPLE = 64
 
 
 def hashes(pixels: Bytes) -> Hashes:
@@ -16,13 +14,20 @@ def hashes(pixels: Bytes) -> Hashes:
     return np.array([xxhash.xxh3_64_intdigest(image.tobytes()) for image in pixels], np.uint64)
 
 
-def fingerprint(of: Hashes) -> str:
-    """The smallest few hashes: a sample of the set that does not depend on its order or names."""
-    return np.unique(of)[:_SAMPLE].astype(">u8").tobytes().hex()
+def fingerprint(of: Hashes) -> Bytes:
+    """A Bloom filter of a byte an image. It knows every member, and 2% of strangers."""
+    bits = np.zeros(8 * max(256, len(of)), bool)
+    bits[_places(of, len(bits))] = True
+    return np.packbits(bits)
 
 
-def is_mostly_from(these: Hashes, fingerprint: str) -> bool:
-    """Whether, as far as the sample shows, most of `these` are in the fingerprinted set."""
-    sample = np.frombuffer(bytes.fromhex(fingerprint), ">u8").astype(np.uint64)
-    comparable = these[these <= sample[-1]] if len(sample) == _SAMPLE else these
-    return bool(2 * np.isin(comparable, sample).sum() > len(comparable))
+def is_mostly_from(these: Hashes, fingerprint: Bytes | None) -> bool:
+    if fingerprint is None:
+        return False
+    bits = np.unpackbits(fingerprint)
+    return bool(bits[_places(these, len(bits))].all(axis=1).mean() > 0.5)
+
+
+def _places(of: Hashes, size: int) -> Integers:
+    high, low = np.divmod(of[:, None], np.uint64(2**32))
+    return np.asarray((low + high * np.arange(5, dtype=np.uint64)) % np.uint64(size), np.intp)

@@ -35,7 +35,6 @@ class Record(Struct, kw_only=True):
     search: list[Trial] = field(default_factory=list)
     curve: list[tuple[int, float]] = field(default_factory=list)
     """(iteration, objective) in the final fit."""
-    fingerprint: Annotated[str, Meta(pattern="^([0-9a-f]{16})*$")] = ""
 
 
 def record_of(model: Model) -> Record:

@@ -13,7 +13,7 @@ from wxb_trainer.record import Trial
 
 _SLACK = 10  # A fit this many tolerances from its optimum ranks λ just as well.
 _STEPS_UP, _STEPS_DOWN = 6, 12
-_SAME_LOSS = 1e-3
+_SAME_LOSS = 2e-3
 
 
 @dataclass(frozen=True)

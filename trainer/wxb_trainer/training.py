@@ -45,8 +45,14 @@ def train(
         images, test_images = _read(data, test, chosen)
         hashes = fingerprints.hashes(images.pixels)
         fitted = fit_images(images, hashes, chosen)
-        meta = msgspec.to_builtins(_record(datasets.name_of(data), hashes, fitted, chosen))
-        model = Model(fitted.weights, fitted.features, tuple(images.classes), meta)
+        meta = msgspec.to_builtins(_record(datasets.name_of(data), len(hashes), fitted, chosen))
+        model = Model(
+            fitted.weights,
+            fitted.features,
+            tuple(images.classes),
+            meta,
+            fingerprint=fingerprints.fingerprint(hashes),
+        )
         tested = None
         if test_images:
             tested = evaluation.summarise(model, test_images, evaluation.judge(model, test_images))
@@ -121,7 +127,7 @@ def _check_classes(images: Images) -> None:
         raise DataError(f"There is one class only, {images.classes[0]!r}. Give at least two.")
 
 
-def _record(name: str, hashes: fingerprints.Hashes, fitted: Fitted, options: Options) -> Record:
+def _record(name: str, images: int, fitted: Fitted, options: Options) -> Record:
     accuracy = {"training": fitted.training_accuracy}
     if fitted.validation:
         accuracy["validation"] = fitted.validation.accuracy
@@ -130,12 +136,11 @@ def _record(name: str, hashes: fingerprints.Hashes, fitted: Fitted, options: Opt
         loss=options.loss,
         reg=fitted.reg,
         delta=None if options.loss == "softmax" else options.delta,
-        trained_on=Source(name, len(hashes), options.mirror, options.balance, options.seed),
+        trained_on=Source(name, images, options.mirror, options.balance, options.seed),
         accuracy=accuracy,
         converged=fitted.fit.converged,
         search=fitted.trials,
         curve=[*curve[: -1 : 1 + len(curve) // 100], curve[-1]],
-        fingerprint=fingerprints.fingerprint(hashes),
     )
 
 

@@ -42,4 +42,4 @@ class Pixels(Features):
         """Lightly blurred: the noise from pixel to pixel would hide the shapes."""
         padded = np.pad(weights.reshape(self.mean_image.shape), ((1, 1), (1, 1), (0, 0)), "edge")
         across = padded[:, :-2] + 2 * padded[:, 1:-1] + padded[:, 2:]
-        return np.asarray(across[:-2] + 2 * across[1:-1] + across[2:]) / 16
+        return np.asarray((across[:-2] + 2 * across[1:-1] + across[2:]) / 16)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,9 @@ from wxb.errors import ImageError
 from wxb.images import formats, plain, rule
 from wxb.limits import Limits
 
-ImageLike = bytes | str | os.PathLike[str] | Image.Image | NDArray[Any]
-"""An encoded file's bytes or path, a PIL image, or a uint8 array of H×W or H×W×C."""
+File = bytes | str | os.PathLike[str] | BinaryIO
+ImageLike = File | Image.Image | NDArray[Any]
+"""An encoded file's bytes, path or open file, a PIL image, or a uint8 array of H×W or H×W×C."""
 
 
 class Picture(NamedTuple):
@@ -53,20 +54,30 @@ def read_image(source: ImageLike, shape: Shape, max_pixels: int = Limits.image_p
     return _decode(data, shape, max_pixels, plain.decoder(data, shape, max_pixels))
 
 
+def check_several(images: object) -> None:
+    """A string would be taken letter by letter, and one image's array row by row."""
+    one_array = isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] in (1, 3, 4)
+    if isinstance(images, str | bytes) or one_array:
+        raise ImageError("Got one image, and expected a list. Use predict().", "invalid_request")
+
+
 def as_seen(image: Image.Image) -> Image.Image:
     """Upright, opaque and 8-bit, at its full size."""
     with formats.clear_errors(image.format):
         return rule.as_seen(image)
 
 
-def read_bytes(source: bytes | str | os.PathLike[str]) -> bytes:
+def read_bytes(source: File) -> bytes:
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
+    if not isinstance(source, str | os.PathLike):
+        return source.read()
     try:
         with open(source, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs 3 µs a file)
             return file.read()
-    except OSError as error:
-        raise ImageError(f"Cannot read the file: {error.strerror}.", "unreadable_file") from error
+    except (OSError, ValueError) as error:  # ValueError: a name that the system cannot spell.
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise ImageError(f"Cannot read the file: {cause}.", "unreadable_file") from error
 
 
 def from_array(array: NDArray[Any]) -> Image.Image:

@@ -61,7 +61,10 @@ def open_file(data: bytes, max_pixels: int) -> Image.Image:
     with clear_errors(name):
         if name == "PNG" and data[12:16] == b"IHDR":  # An animated one allocates as it opens.
             _check_size(struct.unpack_from(">II", data, 16), max_pixels)
-        image = _reader(name)(io.BytesIO(data))
+        image = _reader(name)(file := io.BytesIO(data))
+        # An interrupted download can end in zeros, which libjpeg would take for picture.
+        if name == "JPEG" and data.rfind(b"\xff\xd9") < file.tell():
+            raise EOFError("it has no end marker")
     _check_size(image.size, max_pixels)
     return image
 
@@ -77,10 +80,16 @@ def clear_errors(name: str | None) -> Iterator[None]:
         message = "The image is too large to decode. Scale it down first."
         raise ImageError(message, "image_too_large", 413) from error
     except Exception as error:
+        if "unknown pixel mode" in str(error):
+            raise unsupported("The image stores its pixels in a way that we cannot read") from error
         raise ImageError(
             f"The {name or 'image'} file is cut short or damaged ({str(error).strip()[:120]}). "
             "Use a complete copy."
         ) from error
+
+
+def unsupported(cause: str) -> ImageError:
+    return ImageError(f"{cause}. Save it as an 8-bit PNG or JPEG.", "unsupported_format", 415)
 
 
 @cache

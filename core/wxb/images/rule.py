@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from wxb.arrays import Bytes, Shape
-from wxb.errors import ImageError
+from wxb.images.formats import unsupported
 
 DESCRIPTION = {
     "orientation": "upright",
@@ -31,7 +31,7 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_BITS_PER_SAMPLE, _PHOTOMETRIC = 258, 262
+_BITS_PER_SAMPLE, _COMPRESSION, _PHOTOMETRIC, _PLANAR = 258, 259, 262, 284
 
 
 def apply(image: Image.Image, shape: Shape, ours: bool) -> tuple[Bytes, tuple[int, int]]:
@@ -56,6 +56,10 @@ def as_seen(image: Image.Image) -> Image.Image:
 
 def _flattened(image: Image.Image) -> tuple[Image.Image, int]:
     """An opaque L or RGB image, and the EXIF orientation that it still needs."""
+    tags = getattr(image, "tag_v2", {})
+    raw_planes = tags.get(_PLANAR) == 2 and tags.get(_COMPRESSION, 1) == 1
+    if raw_planes and max(tags.get(_BITS_PER_SAMPLE, [1])) > 8:  # Pillow scrambles these.
+        raise unsupported("The TIFF has uncompressed 16-bit planes, which we cannot read")
     keyed_out = _colour_key_mask(image)
     image.load()  # First: TIFF turns itself as it loads, and PNG may keep its tag at the end.
     return _on_white(_eight_bit(image), keyed_out), _orientation(image)
@@ -81,12 +85,13 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     bits = 12 if tags.get(_BITS_PER_SAMPLE) == (12,) else 16
     white = 1 if image.mode == "F" else 2**bits - 1
     values = np.array(image, np.float32)
-    if not 0 <= values.min() <= values.max() <= white:
-        raise ImageError(
-            f"The image's values run from {values.min():g} to {values.max():g}, outside 0 to "
-            f"{white}, so its brightness is unclear. Save it with 8 or 16 bits a channel.",
-            "unsupported_format",
-            415,
+    # Of the files that Pillow holds in 32 bits, only a PGM says what white is.
+    if not 0 <= values.min() <= values.max() <= white or (
+        image.mode == "I" and image.format != "PPM"
+    ):
+        raise unsupported(
+            f"The image's values run from {values.min():g} to {values.max():g} on no known scale, "
+            "so its brightness is unclear"
         )
     values *= 255 / white
     grey = np.rint(values, out=values).astype(np.uint8)

@@ -9,13 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from wxb.errors import DataError
 from wxb.text import unicode_name
 from wxb_trainer.datasets import archives, arrays, cifar, downloads, folders, idx, table
 from wxb_trainer.datasets.parts import Parts
-from wxb_trainer.datasets.walk import entries
+from wxb_trainer.datasets.walk import entries, is_image
 
 Data = str | os.PathLike[str] | tuple[Any, Any]
 """A path, the name of a download, or arrays of (images, labels)."""
@@ -25,8 +23,8 @@ Data = str | os.PathLike[str] | tuple[Any, Any]
 def open_data(data: Data) -> Iterator[Parts]:
     """The data set's parts. An archive's files last until the block ends."""
     with ExitStack() as cleanup:
-        if isinstance(data, tuple):
-            yield {"train": partial(arrays.from_arrays, *map(np.asarray, data))}
+        if isinstance(data, tuple | list):
+            yield {"train": partial(arrays.from_pair, data)}
         elif os.fspath(data) and Path(data).exists():
             yield _read(Path(os.path.abspath(data)), cleanup)  # noqa: PTH100 (links keep their names)
         elif (name := os.fspath(data)) in downloads.KNOWN:
@@ -41,7 +39,7 @@ def open_data(data: Data) -> Iterator[Parts]:
 
 def name_of(data: Data) -> str:
     """pets for ./pets/, pets.zip or pets.tar.gz"""
-    if isinstance(data, tuple):
+    if isinstance(data, tuple | list):
         return "arrays"
     name = unicode_name(Path(os.path.abspath(data)).name)  # noqa: PTH100
     suffix = r"(\.tar)?\.(npz|csv|tsv|txt|zip|tar|tgz|gz|xz|bz2)$"
@@ -71,11 +69,29 @@ def _read(path: Path, cleanup: ExitStack) -> Parts:
 def _read_folder(folder: Path) -> Parts:
     if parts := cifar.read(folder) or idx.read(folder):
         return parts
-    inside = folders.subfolders(folder)
-    if len(inside) < 2:  # Not class folders, then: perhaps a table of labels, or a wrapping folder.
-        tables = [entry for entry in entries(folder) if entry.name.lower().endswith(".csv")]
-        if len(tables) == 1:
-            return table.read(Path(tables[0]))
-        if inside and not folder.resolve().is_relative_to(inside[0].resolve()):
-            return _read_folder(inside[0])
+    inside, tables = folders.subfolders(folder), _label_tables(folder)
+    if len(inside) < 2 and len(tables) == 1:
+        return table.read(tables[0])
+    if len(inside) == 1 and _is_wrapped(inside[0]):
+        return _read_folder(inside[0])
+    if tables and not folders.part_folders(folder):
+        labels = {name for part in table.read(tables[0]).values() for name in part().classes}
+        if not labels <= {each.name for each in inside}:
+            raise DataError(
+                f"{tables[0].name} labels the images differently from the folders beside it. Give "
+                "the CSV itself to use its labels, or move it away to use the folders' names."
+            )
     return folders.read(folder)
+
+
+def _label_tables(folder: Path) -> list[Path]:
+    files = (Path(entry) for entry in entries(folder) if entry.name.lower().endswith(".csv"))
+    return [file for file in files if table.lists_images(file)]
+
+
+def _is_wrapped(only: Path) -> bool:
+    """Whether a folder's only subfolder is the data set, and not its one class."""
+    if only.parent.resolve().is_relative_to(only.resolve()):  # A link back up.
+        return False
+    holds_images = any(map(is_image, entries(only)))
+    return not holds_images or len(folders.subfolders(only)) > 1 or bool(_label_tables(only))

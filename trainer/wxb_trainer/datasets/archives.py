@@ -1,10 +1,13 @@
 """Unpacking a zip or a tar. Only plain files are made, and only inside the given folder."""
 
 import errno
+import io
 import shutil
+import stat
 import tarfile
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -12,7 +15,8 @@ from wxb.errors import DataError
 from wxb_trainer.datasets.parts import unpack_limit
 from wxb_trainer.progress import bar
 
-Members = Iterator[tuple[str, int, IO[bytes]]]
+Members = Iterator[tuple[str, int, IO[bytes] | None]]
+"""Each member's name, size and content; a folder has none."""
 
 
 def unpack(archive: Path, target: Path) -> None:
@@ -32,11 +36,12 @@ def unpack(archive: Path, target: Path) -> None:
                         "for its size. If you trust it, unpack it and give the folder."
                     )
                 path = target.joinpath(*pieces)
-                if path.parent not in made:
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    made.add(path.parent)
-                with path.open("wb") as copy:
-                    shutil.copyfileobj(stream, copy)
+                if (folder := path.parent if stream else path) not in made:
+                    folder.mkdir(parents=True, exist_ok=True)
+                    made.add(folder)
+                if stream:
+                    with path.open("wb") as copy:
+                        shutil.copyfileobj(stream, copy)
                 progress.update()
     except DataError:
         raise
@@ -56,7 +61,11 @@ def unpack(archive: Path, target: Path) -> None:
 def _zip_members(archive: Path) -> Members:
     with zipfile.ZipFile(archive, metadata_encoding="utf-8") as opened:
         for entry in opened.infolist():
-            if not entry.filename.endswith(("/", "\\")):
+            if entry.filename.endswith(("/", "\\")):
+                yield entry.filename, 0, None
+            elif stat.S_ISLNK(entry.external_attr >> 16):
+                raise _bad_link(archive, entry.filename)
+            else:
                 with opened.open(entry) as stream:
                     yield entry.filename, entry.file_size, stream
 
@@ -64,13 +73,27 @@ def _zip_members(archive: Path) -> Members:
 def _tar_members(archive: Path) -> Members:
     with tarfile.open(archive) as opened:
         for entry in opened:
-            if stream := opened.extractfile(entry):  # A link gives its target's bytes.
-                size = stream.seek(0, 2) if entry.issym() or entry.islnk() else entry.size
+            if entry.issym() or entry.islnk():
+                stream = None
+                with suppress(KeyError, RecursionError):
+                    stream = opened.extractfile(entry)
+                if not stream:
+                    raise _bad_link(archive, entry.name)
+                size = stream.seek(0, io.SEEK_END)
                 stream.seek(0)
                 yield entry.name, size, stream
+            elif entry.isfile() or entry.isdir():
+                yield entry.name, entry.size, opened.extractfile(entry)
         # tarfile takes a damaged header for the end, and stops short of the checksum.
         rest = opened.fileobj
         rest.seek(opened.offset)
         ending = rest.read(2**20)
         if not ending or ending.strip(b"\0"):
             raise EOFError("it has no proper end")
+
+
+def _bad_link(archive: Path, name: str) -> DataError:
+    return DataError(
+        f"{name!r} in {archive.name} is a link that we cannot follow. Pack the files themselves, "
+        "as tar -h does."
+    )

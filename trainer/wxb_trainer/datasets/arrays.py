@@ -1,5 +1,6 @@
 """Arrays of images and labels: in memory, or in an `.npz` file."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,9 @@ from wxb.arrays import Bytes
 from wxb.errors import DataError
 from wxb.npz import array_names, read_npz
 from wxb.text import listing
-from wxb_trainer.datasets.parts import Listing, Parts, numbered, unpack_limit
+from wxb_trainer.datasets.parts import PART_NAMES, Listing, Parts, numbered, unpack_limit
 
-_KEYS = [
-    ("train", "images", "labels"),
-    *((part, f"x_{part}", f"y_{part}") for part in ("train", "val", "test")),
-]
+_LABELS_OF = {"images": "labels", **{f"x_{name}": f"y_{name}" for name in PART_NAMES}}
 
 
 def read(file: Path) -> Parts:
@@ -30,13 +28,27 @@ def read(file: Path) -> Parts:
         return DataError(f"Cannot read {file.name}: {cause}.")
 
     names = array_names(file, refuse)
-    parts: Parts = {name: partial(part, x, y) for name, x, y in _KEYS if x in names}
+    spelt = {name.lower(): name for name in names}
+    parts: Parts = {
+        PART_NAMES.get(x.removeprefix("x_"), "train"): partial(part, spelt[x], spelt.get(y, y))
+        for x, y in _LABELS_OF.items()
+        if x in spelt
+    }
     if not parts:
         raise DataError(
             f"{file.name} holds {listing(names) or 'nothing'}. Expected 'images' and 'labels', or "
             "'x_train', 'y_train', 'x_test' and 'y_test'."
         )
     return parts
+
+
+def from_pair(pair: Sequence[Any]) -> Listing:
+    try:
+        images, labels = map(np.asarray, pair)
+    except ValueError as error:
+        message = f"Expected (images, labels), with the images all of one size ({error})."
+        raise DataError(message) from error
+    return from_arrays(images, labels)
 
 
 def from_arrays(images: NDArray[Any], labels: NDArray[Any], class_names: Any = None) -> Listing:
@@ -91,7 +103,11 @@ def _labels(labels: NDArray[Any]) -> NDArray[Any]:
         return labels.astype(np.int64)
     if labels.ndim == 1 and labels.dtype.kind == "S":
         return np.char.decode(labels, "utf-8", "backslashreplace")
-    if labels.ndim == 1 and labels.dtype.kind in "UOT":
+    if (
+        labels.ndim == 1
+        and labels.dtype.kind in "UOT"
+        and all(isinstance(each, str | int) for each in labels.tolist())
+    ):
         return np.array([str(label) for label in labels.tolist()], str)
     raise DataError(
         f"The labels are {labels.dtype} of shape {labels.shape}. Expected one whole number or "

@@ -13,8 +13,8 @@ from wxb.arrays import Bytes, Integers
 
 PART_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
 }
 
 

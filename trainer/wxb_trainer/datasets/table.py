@@ -3,7 +3,10 @@
 import csv
 import io
 import os
+import re
+import unicodedata
 from collections import Counter
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +19,8 @@ from wxb_trainer.datasets.walk import IMAGE_SUFFIXES
 SUFFIXES = ".csv", ".tsv", ".txt"
 _LABEL_HEADINGS = {"label", "labels", "class", "class name", "category", "target"}
 _PART_HEADINGS = {"split", "part", "set", "subset"}
-_NO_VALUE = {"", "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!"}
+_CONTROL = re.compile("[\x00-\x1f]")
+_NO_VALUE = {"", "NaN", "nan", "NULL", "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!"}
 
 
 class _Row(NamedTuple):
@@ -31,21 +35,47 @@ def read(file: Path) -> Parts:
     rows, files = _rows(file)
     first = next(i for i, row in enumerate(rows) if _names_image(row.cell(files), file))
     # Above the first image stand perhaps a title, and then perhaps the headings.
-    header = next((row for row in reversed(rows[:first]) if sum(map(bool, row.cells)) > 1), None)
-    body = [row for row in rows[first:] if not header or row.cells != header.cells]
-    labels, parts = _other_columns(file, header or _Row(0, []), body, files)
+    above = [row for row in rows[:first] if sum(map(bool, row.cells)) > 1]
+    headed = [row for row in above if _LABEL_HEADINGS & {cell.lower() for cell in row.cells}]
+    header = (headed or above or [_Row(0, [])])[-1]
+    start = header.line + 1 if headed else rows[first].line
+    body = [row for row in rows if row.line >= start and row.cells != header.cells]
+    labels, parts = _other_columns(file, header, body, files)
     by_part: dict[str, list[tuple[str, str]]] = {}
+    spellings: dict[str | float, str] = {}
     for row in body:
-        path, label = row.cell(files), row.cell(labels)
+        path, label = row.cell(files), unicodedata.normalize("NFC", row.cell(labels))
         part = "train" if parts is None else PART_NAMES.get(row.cell(parts).lower())
-        if not path or label in _NO_VALUE or "\n" in label or not part:
-            lacking = "part (train, val or test)" if not part else "label" if path else "file"
+        is_file = _names_image(path, file)
+        if not is_file or label in _NO_VALUE or not part or _CONTROL.search(label):
+            lacking = "file" if not is_file else "label" if part else "part (train, val or test)"
             raise DataError(
                 f"{file.name}, line {row.line}, has no usable {lacking}: "
                 f"{listing([cell[:60] for cell in row.cells])}. Mend the line, or delete it."
             )
+        if (usual := spellings.setdefault(_plainly(label), label)) != label:
+            raise DataError(
+                f"{file.name}, line {row.line}, has the label {label!r}, and an earlier line has "
+                f"{usual!r}. Spell them alike if they are one class, or more differently if not."
+            )
         by_part.setdefault(part, []).append((path.replace("\\", "/"), label))
     return {part: partial(_listing, file, pairs) for part, pairs in by_part.items()}
+
+
+def lists_images(file: Path) -> bool:
+    """Whether a CSV that lies in a folder is about its images, in whatever encoding."""
+    with file.open("rb") as stream:
+        start = stream.read(20_000).lower()
+    return any(suffix.encode() in start for suffix in IMAGE_SUFFIXES)
+
+
+def _plainly(label: str) -> str | float:
+    """The same for ship, Ship and ship., or for 1 and 1.0. Single letters keep their case."""
+    text = unicodedata.normalize("NFKC", label).rstrip(".") or label
+    with suppress(ValueError):
+        if abs(number := float(text)) < 2**53 and "_" not in text:
+            return number
+    return text.casefold() if len(text) > 1 else text
 
 
 def _listing(file: Path, pairs: list[tuple[str, str]]) -> Listing:
@@ -69,7 +99,7 @@ def _rows(file: Path) -> tuple[list[_Row], int]:
         for row in _split(file, text[:20_000], delimiter)
         for column, cell in enumerate(row.cells)
         if len(row.cells) > 1 and _names_image(cell, file)
-        for _ in range(1 + os.path.isfile(file.parent / cell))  # noqa: PTH113 (it never raises)
+        for _ in range(1 + _exists(cell, file))
     )
     if not votes:
         raise DataError(
@@ -90,7 +120,11 @@ def _split(file: Path, text: str, delimiter: str) -> list[_Row]:
 
 
 def _names_image(cell: str, file: Path) -> bool:
-    return cell.lower().endswith(IMAGE_SUFFIXES) or os.path.isfile(file.parent / cell)  # noqa: PTH113
+    return cell.lower().endswith(IMAGE_SUFFIXES) or _exists(cell, file)
+
+
+def _exists(cell: str, file: Path) -> bool:
+    return os.path.isfile(file.parent / cell.replace("\\", "/"))  # noqa: PTH113 (it never raises)
 
 
 def _other_columns(
@@ -108,8 +142,12 @@ def _other_columns(
         )
     parts = next((column for column in headings if headings[column] in _PART_HEADINGS), None)
     others = [column for column in headings if column != parts]
+    if others[1:] and others[0] == 0 and header.cells[:1] == [""]:  # The index that pandas writes.
+        del others[0]
     named = [column for column in others if headings[column] in _LABEL_HEADINGS]
-    if len(named or others) != 1:
+    if not others:
+        raise DataError(f"{file.name} has no labels. Put each image's class beside its file.")
+    if len(named or others) > 1:
         raise DataError(
             f"{file.name} has {len(others)} columns beside the files', and it is unclear which "
             "holds the label. Head exactly one of them 'label'."

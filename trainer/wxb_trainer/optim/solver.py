@@ -14,6 +14,7 @@ from wxb_trainer.optim.objective import Objective, Point, chunks, dot
 SMOOTH_TOLERANCE = 1e-4
 HINGE_TOLERANCE = 1e-3
 MAX_ITERATIONS = 3000
+_LEAST_REG = 1e-12  # As good as none, and it keeps the optimum finite on separable data.
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Solver:
 
         It aims to stop within `slack` times the loss's relative tolerance of the optimum.
         """
+        reg = max(reg, _LEAST_REG)
         if importance is None:
             importance = np.ones(self.matrix.count, np.float32)
         objective = Objective(self.loss, self.labels, importance / importance.sum(), reg)
@@ -104,12 +106,12 @@ class Solver:
         round's minimum is a lower bound on the optimum.
         """
         scores, slopes = self.point.scores, np.zeros_like(self.point.scores)
-        rounded = replace(objective, loss=loss)
         value = progress = objective.value(self.point)
         curve, iterations = [(0, value)], 0
         while True:
             allowed = 0.1 * max(progress, tolerance * value)
             scores += loss.rounding * slopes
+            rounded = replace(objective, loss=loss)
             values, settled = self._descend(rounded, budget - iterations, absolute=allowed)
             bound, progress = values[-1] - min(allowed, _left_to_gain(values)), 0.0
             for rows in chunks(scores):
@@ -127,6 +129,12 @@ class Solver:
             converged = settled and value - bound <= tolerance * value
             if converged or iterations >= budget:
                 return Fit(self.point.weights * stretch, curve, converged)
+            # Large shifts mean margins that cannot be met, whose slopes a wide rounding holds back.
+            flat = slopes.ravel(order="K")
+            if loss.rounding * dot(flat, flat) > 3 * loss.delta * flat.sum():
+                loss = replace(
+                    loss, rounding=max(loss.rounding / 3, min(loss.rounding, loss.delta / 2))
+                )
 
     def _rounded(self, reg: float) -> Hinge | SquaredHinge | None:
         """The easier loss that stands in for ours in each round, if ours needs one.
