@@ -181,5 +181,7 @@ def _encoded(image: ImageLike) -> bytes:
     if not isinstance(image, Image.Image):
         return read_bytes(image)
     buffer = io.BytesIO()
-    as_seen(image).save(buffer, "PNG", compress_level=1)
+    # Compressing a thumbnail takes longer than sending it.
+    kind = "PPM" if image.width * image.height <= 64 * 64 else "PNG"
+    as_seen(image).save(buffer, kind, compress_level=1)
     return buffer.getvalue()

@@ -43,7 +43,9 @@ class Model:
         if len(pixels) > block:
             starts = range(0, len(pixels), block)
             return np.concatenate([self.scores(pixels[start : start + block]) for start in starts])
-        x = self.features.encode(pixels)
+        return self._linear(self.features.encode(pixels))
+
+    def _linear(self, x: Floats) -> Floats:
         return x @ self.W.T + self.b
 
     def predict(self, image: ImageLike, top_k: int | None = None) -> Prediction:
@@ -81,10 +83,10 @@ class Model:
 
     def explain(self, image: ImageLike, label: str | None = None) -> Explanation:
         """What each pixel added to the score of `label`, or of the winning class."""
-        pixels = read_image(image, self.shape).pixels[None]
-        scores = self.scores(pixels)[0]
+        x = self.features.encode(read_image(image, self.shape).pixels[None])
+        scores = self._linear(x)[0]
         row = int(scores.argmax()) if label is None else self.row_of(label)
-        shares = self.W[row] * self.features.encode(pixels)[0]
+        shares = self.W[row] * x[0]
         return Explanation(
             model=self.name,
             version=self.version,
