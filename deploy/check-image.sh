@@ -47,7 +47,7 @@ else
     run=(buildah run -e WXB_HOST=127.0.0.1 -e "WXB_PORT=$port" --mount "type=tmpfs,target=/dev/shm"
         -v "$work/empty:/tmp:ro" -v "$work/empty:/var/tmp:ro" "$container" --)
     inside() { "${run[@]}" "$@"; }
-    "${run[@]}" wxb serve &
+    "${run[@]}" wxb serve 2>"$work/serve.log" &
     server=$!
     stop() { kill $server; wait $server || true; buildah rm "$container" >/dev/null; buildah rmi $image >/dev/null; }
     train() {
@@ -56,7 +56,8 @@ else
     }
 fi
 
-curl -fs --retry 30 --retry-delay 1 --retry-all-errors -o /dev/null "http://127.0.0.1:$port/readyz"
+curl -fs --retry 30 --retry-delay 1 --retry-all-errors -o /dev/null "http://127.0.0.1:$port/readyz" ||
+    { echo "The service did not start."; cat "$work/serve.log"; exit 1; }
 tests/curl/run.sh "http://127.0.0.1:$port"
 inside healthcheck
 test "$(inside id -u)" != 0

@@ -1,6 +1,8 @@
-"""How much input is accepted."""
+"""What input is accepted, and how much."""
 
 from dataclasses import dataclass
+
+LOSSES = "softmax", "svm", "squared-svm"
 
 MAX_SIDE = 65_535
 """JPEG's own limit. Resizing needs memory in proportion to the longer side."""

@@ -15,12 +15,12 @@ from wxb.errors import ModelError
 from wxb.features import KINDS, numbers
 from wxb.files import atomic_write
 from wxb.images import rule
+from wxb.limits import LOSSES
 from wxb.model import Model
 from wxb.npz import read_npz
 from wxb.text import unicode_name
 
 FORMAT_VERSION = 1
-LOSSES = ("softmax", "svm", "squared-svm")
 MAX_BYTES = 2**30
 
 

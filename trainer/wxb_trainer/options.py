@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from wxb.errors import WxbError
+from wxb.limits import LOSSES
 
-LOSSES = "softmax", "svm", "squared-svm"
 FEATURES = "pixels", "patches"
 FILE_SIZE = 32
 

@@ -4,6 +4,7 @@ BLAS splits the trainer's tall, thin products badly, so it gets one thread and w
 The pieces depend on the data alone and are combined in order: any CPU count gives the same sums.
 """
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -49,3 +50,6 @@ _threads = cache(granted_cpus)
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_threads(), thread_name_prefix="wxb")
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)  # A child has none of the threads.

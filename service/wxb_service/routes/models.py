@@ -42,4 +42,7 @@ def templates(name: str) -> Answer:
 
 @blueprint.get("/metrics")
 def metrics() -> Answer:
-    return Answer(current()[0].metrics.exposition(), CONTENT_TYPE_PLAIN_0_0_4)
+    service, request = current()
+    classes = sum(len(model.labels) for model in service.store.models.values())
+    lanes.expect_work(request.environ, 2e-5 * classes)  # A series for each class.
+    return Answer(service.metrics.exposition(), CONTENT_TYPE_PLAIN_0_0_4)

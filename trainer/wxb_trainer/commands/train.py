@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from wxb.limits import LOSSES
 from wxb.text import listing
 from wxb_trainer.commands.output import json_option, percent, show, show_json, skipped_lines, table
-from wxb_trainer.options import FEATURES, LOSSES, Options
+from wxb_trainer.options import FEATURES, Options
 
 if TYPE_CHECKING:
     from wxb_trainer.summary import Summary, Training
