@@ -5,12 +5,12 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from statistics import median
 
 HERE = Path(__file__).parent
 WORK = HERE.parent / ".cache/bench"
-WXB = Path(sys.executable).with_name("wxb")
 
 _PACKAGES = {
     "flask": "flask gunicorn",
@@ -18,6 +18,7 @@ _PACKAGES = {
     "mosec": "mosec orjson",
     "mlserver": "mlserver uvloop<0.22",
     "sklearn": "scikit-learn",
+    "wxb": "",
 }
 
 
@@ -30,6 +31,14 @@ def tools(peer: str) -> Path:
         subprocess.run([folder / "bin/pip", "install", "--quiet", *packages], check=True)
         (folder / "installed").touch()
     return folder / "bin"
+
+
+@cache
+def wxb_command() -> Path:
+    """This checkout, installed as the peers are. Sharing our libraries would flatter its memory."""
+    install = [str(tools("wxb") / "pip"), "install", "--quiet", "-r", "requirements.txt", "."]
+    subprocess.run(install, cwd=HERE.parent, check=True)
+    return tools("wxb") / "wxb"
 
 
 def environment(**more: object) -> dict[str, str]:

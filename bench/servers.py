@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import psutil
 import requests
 
-from bench.common import HERE, WORK, WXB, environment, tools
+from bench.common import HERE, WORK, environment, tools, wxb_command
 from bench.workloads import MODEL, Workload
 
 
@@ -54,7 +54,7 @@ def _recipe(name: str, port: int, grpc_port: int) -> tuple[list[str], dict[str, 
         return [str(tools(peer) / program), *options.split()]
 
     if name == "wxb":
-        return [str(WXB), "serve", "--workers", "2", "--port", str(port)], {}
+        return [str(wxb_command()), "serve", "--workers", "2", "--port", str(port)], {}
     if name == "Flask":
         options = f"with_flask:app -w 2 --preload --no-control-socket -b 127.0.0.1:{port}"
         return command("flask", "gunicorn", options), {}

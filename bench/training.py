@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import wxb_trainer
-from bench.common import HERE, WORK, WXB, Row, alternate, compare, environment, tools
+from bench.common import HERE, WORK, Row, alternate, compare, environment, tools, wxb_command
 from wxb.cpus import granted_cpus
 from wxb_trainer.datasets.parts import Images
 
@@ -43,8 +43,8 @@ def folder(root: Path, rounds: int) -> Iterator[Row]:
     model, peer = WORK / "model.npz", "scikit-learn, one fit"
     scripts: dict[str, list[list[object]]] = {
         "wxb": [
-            [WXB, "train", root, "--out", model, "--force"],
-            [WXB, "evaluate", model, root, "--report", WORK / "report.html"],
+            [wxb_command(), "train", root, "--out", model, "--force"],
+            [wxb_command(), "evaluate", model, root, "--report", WORK / "report.html"],
         ],
         peer: [[tools("sklearn") / "python", HERE / "peers/with_sklearn.py", "folder", root]],
     }
@@ -67,7 +67,9 @@ def scale(data: Images) -> Iterator[str]:
         images = np.concatenate([np.roll(data.pixels, by, (1, 2)) for by in shifts[:copies]])
         np.savez(file := WORK / "scale.npz", images=images, labels=np.tile(data.labels, copies))
         del images
-        seconds, peak = _timed([WXB, "train", file, "--out", WORK / "model.npz", "--force"])
+        seconds, peak = _timed(
+            [wxb_command(), "train", file, "--out", WORK / "model.npz", "--force"]
+        )
         file.unlink()
         yield f"Training on {copies * len(data.labels):,} images: {seconds:.1f} s, {peak:,.0f} MB"
 
