@@ -10,8 +10,7 @@ image=localhost/wxb-check
 work=$(mktemp -d)
 decoy=$(mktemp models/private-XXXXXX --suffix .npz)
 port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
-stop() { :; }
-trap 'stop; rm -rf "$work" "$decoy"' EXIT
+trap 'if [ -n "${container:-}" ]; then stop || true; fi; rm -rf "$work" "$decoy"' EXIT
 
 if docker info >/dev/null 2>&1; then
     docker build ${BASE:+--build-arg "BASE=$BASE"} -t $image .
@@ -49,7 +48,12 @@ else
     inside() { "${run[@]}" "$@"; }
     "${run[@]}" wxb serve 2>"$work/serve.log" &
     server=$!
-    stop() { kill $server; wait $server || true; buildah rm "$container" >/dev/null; buildah rmi $image >/dev/null; }
+    stop() {
+        kill "$server"
+        wait "$server"
+        buildah rm "$container" >/dev/null
+        buildah rmi $image >/dev/null
+    }
     train() {
         buildah run --user 0:0 -v "$work/data:/data:ro" -v "$work/models:/app/models" \
             "$container" -- train-as-owner /data

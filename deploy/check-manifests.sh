@@ -33,15 +33,19 @@ kube() {
     kubectl --kubeconfig /dev/null --cache-dir "$work/cache" --server "https://127.0.0.1:$api" \
         --token "$token" --certificate-authority "$work/apiserver.crt" "$@"
 }
-for _ in $(seq 60); do kube get --raw /readyz >/dev/null 2>&1 && break || sleep 1; done
+for _ in $(seq 60); do
+    if kube get --raw /readyz >/dev/null 2>&1; then break; fi
+    sleep 1
+done
 kube create namespace check
 kube label namespace check pod-security.kubernetes.io/warn=restricted
 for folder in deploy/base deploy/own-models; do
     kube apply --namespace check --kustomize $folder --dry-run=server --warnings-as-errors
     # The server does not check that a port named by a probe or a Service exists.
     rendered=$(kubectl kustomize $folder)
-    for name in $(sed -nE 's/.*(port|targetPort): ([a-z]+)$/\2/p' <<<"$rendered"); do
-        grep -A1 containerPort <<<"$rendered" | grep -q "name: $name$"
+    declared=$(grep -A1 containerPort <<<"$rendered")
+    sed -nE 's/.*(port|targetPort): ([a-z]+)$/\2/p' <<<"$rendered" | while read -r name; do
+        grep -q "name: $name$" <<<"$declared" || { echo "No port is named $name."; exit 1; }
     done
 done
 echo "Compose and the manifests are valid."

@@ -2,6 +2,7 @@
 
 An iteration reads the images twice: for the gradient, and for the direction's scores. The line
 search then works on scores alone, so it is nearly free and can afford to be nearly exact.
+SciPy's L-BFGS-B can neither search on scores nor renew its preconditioner, and is slower for it.
 """
 
 from collections import deque
