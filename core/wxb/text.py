@@ -27,3 +27,7 @@ def columns(text: str) -> int:
     """The width of `text` in a terminal, where a Chinese character takes two cells."""
     wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
     return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"

@@ -131,7 +131,6 @@ def summarise(model: Model, images: Images, verdicts: Verdicts) -> Evaluation:
     ranks, count = verdicts.ranks[known], int(known.sum())
     matrix = confusion(verdicts.truths[known], verdicts.guesses[known], len(model.labels))
     unknown = zip(*np.unique(images.labels[~known], return_counts=True), strict=True)
-    fingerprint = model.fingerprint
     bins = (
         _reliability(verdicts.confidences[known], ranks == 0) if model.has_probabilities else None
     )
@@ -140,7 +139,7 @@ def summarise(model: Model, images: Images, verdicts: Verdicts) -> Evaluation:
         accuracy=float((ranks == 0).mean()),
         baseline=float(matrix.sum(axis=1).max() / count),
         on_training_data=fingerprints.is_mostly_from(
-            fingerprints.hashes(images.pixels), fingerprint
+            fingerprints.hashes(images.pixels), model.fingerprint
         ),
         top_k={k: float((ranks < k).mean()) for k in _TOP_K if k < len(model.labels)},
         classes=class_results(model.labels, matrix),

@@ -12,7 +12,7 @@ import msgspec
 from wxb.errors import ImageError
 from wxb.model import Model
 from wxb.results import Failure, Prediction
-from wxb.text import columns, printable, unicode_name
+from wxb.text import columns, percent, printable, unicode_name
 from wxb_trainer.datasets.decoding import read_all
 from wxb_trainer.datasets.walk import image_files
 from wxb_trainer.parallel import each, slices
@@ -63,7 +63,7 @@ def as_table(results: Results) -> bytes:
             verdict = ", ".join(
                 f"{shown.label} (score {shown.score:.2f})"
                 if shown.probability is None
-                else f"{shown.label} ({shown.probability:.1%})"
+                else f"{shown.label} ({percent(shown.probability)})"
                 for shown in result.classes
             )
         lines.append(f"{name}{' ' * (width - columns(name))}  {printable(verdict)}\n")

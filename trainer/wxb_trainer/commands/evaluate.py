@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wxb.text import listing
+from wxb.text import listing, percent
 from wxb_trainer.commands.output import (
     check_suffix,
     json_option,
-    percent,
     show,
     show_json,
     skipped_lines,

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wxb.text import listing
-from wxb_trainer.commands.output import check_suffix, json_option, percent, show, show_json, table
+from wxb.text import listing, percent
+from wxb_trainer.commands.output import check_suffix, json_option, show, show_json, table
 
 if TYPE_CHECKING:
     from wxb.model import Model

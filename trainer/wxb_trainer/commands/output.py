@@ -39,10 +39,6 @@ def table(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
     return ["  ".join(padded(*each) for each in enumerate(row)).rstrip() for row in cells]
 
 
-def percent(share: float | None) -> str:
-    return "–" if share is None else f"{share:.1%}"
-
-
 def skipped_lines(skipped: Sequence["Skipped"]) -> list[str]:
     lines = [f"Skipped {file.filename}: {file.error}" for file in skipped[:_SKIPPED_SHOWN]]
     more = len(skipped) - len(lines)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wxb.limits import LOSSES
-from wxb.text import listing
-from wxb_trainer.commands.output import json_option, percent, show, show_json, skipped_lines, table
+from wxb.text import listing, percent
+from wxb_trainer.commands.output import json_option, show, show_json, skipped_lines, table
 from wxb_trainer.options import FEATURES, Options
 
 if TYPE_CHECKING:

@@ -12,6 +12,7 @@ from wxb import pictures
 from wxb.files import atomic_write
 from wxb.images import from_array
 from wxb.model import Model
+from wxb.text import percent
 from wxb_trainer.datasets.parts import Images
 from wxb_trainer.evaluation import Evaluation, Verdicts
 from wxb_trainer.record import record_of
@@ -28,7 +29,7 @@ def write_report(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    templates.filters["percent"] = lambda share: "–" if share is None else f"{share:.1%}"
+    templates.filters["percent"] = percent
     templates.filters["count"] = "{:,}".format
     templates.filters["data_url"] = _data_url
     record = record_of(model)
