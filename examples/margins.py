@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
+from wxb.answers import softmax
 from wxb.arrays import Floats
-from wxb.model import softmax
 from wxb_trainer.optim import losses
 from wxb_trainer.optim.matrix import Matrix
 from wxb_trainer.optim.solver import Solver

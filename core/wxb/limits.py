@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-LOSSES = "softmax", "svm", "squared-svm"
-
 MAX_SIDE = 65_535
 """JPEG's own limit. Resizing needs memory in proportion to the longer side."""
 

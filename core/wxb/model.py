@@ -1,27 +1,25 @@
 """The model: scores = W·x + b."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
+import msgspec
 import numpy as np
 
+from wxb.answers import Answers, answer
 from wxb.arrays import Bytes, Floats, Shape
 from wxb.errors import WxbError
 from wxb.features import Features
-from wxb.images import ImageLike, Picture, check_several, read_image
+from wxb.header import Header
+from wxb.images import ImageLike, Picture, Rule, check_several, read_image
 from wxb.results import ClassScore, Explanation, ModelInfo, Prediction
 from wxb.text import listing
 
 _BLOCK_VALUES = 200_000  # Images are encoded this many features at a time, to stay in the cache.
-
-
-def softmax(scores: Floats) -> Floats:
-    """Probabilities along the last axis. Subtracting the largest score prevents overflow."""
-    exponentials: Floats = np.exp(scores - np.maximum.reduce(scores, axis=-1, keepdims=True))
-    exponentials /= np.add.reduce(exponentials, axis=-1, keepdims=True)
-    return exponentials
+_DECODED_AT_A_TIME = 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,11 +29,17 @@ class Model:
     features: Features
     """Turns pixels into x."""
     labels: tuple[str, ...]
-    meta: dict[str, Any]
+    header: Header
+    record: dict[str, Any] = field(default_factory=dict)
+    """The rest of the file's `meta`: how training went. No answer depends on it."""
     name: str = "unsaved"
     version: str = "unsaved"
     fingerprint: Bytes | None = None
     """Lets the trainer recognise the training images."""
+
+    def linear(self, x: Floats) -> Floats:
+        """N×K scores for N×D features."""
+        return x @ self.W.T + self.b
 
     def scores(self, pixels: Bytes) -> Floats:
         """N×K scores for N×H×W×C pixels."""
@@ -43,20 +47,28 @@ class Model:
         if len(pixels) > block:
             starts = range(0, len(pixels), block)
             return np.concatenate([self.scores(pixels[start : start + block]) for start in starts])
-        return self._linear(self.features.encode(pixels))
+        return self.linear(self.features.encode(pixels))
 
-    def _linear(self, x: Floats) -> Floats:
-        return x @ self.W.T + self.b
+    def answers(self, pixels: Bytes) -> Answers:
+        return answer(self.scores(pixels), self.header)
+
+    def answers_for(self, x: Floats) -> Answers:
+        """The same, for images that are already encoded."""
+        return answer(self.linear(x), self.header)
 
     def predict(self, image: ImageLike, top_k: int | None = None) -> Prediction:
         """Classify one image: a path, a file's bytes, a PIL image or a uint8 array."""
-        return self.predict_batch([image], top_k)[0]
+        return self.classify([read_image(image, self.rule)], top_k)[0]
 
     def predict_batch(
         self, images: Iterable[ImageLike], top_k: int | None = None
     ) -> list[Prediction]:
         check_several(images)
-        return self.classify([read_image(image, self.shape) for image in images], top_k)
+        pictures = (read_image(image, self.rule) for image in images)
+        predictions = []
+        while some := list(islice(pictures, _DECODED_AT_A_TIME)):
+            predictions += self.classify(some, top_k)
+        return predictions
 
     def classify(self, pictures: Sequence[Picture], top_k: int | None = None) -> list[Prediction]:
         """Predictions for images that are already decoded."""
@@ -64,18 +76,18 @@ class Model:
             raise WxbError(f"top_k is {top_k}, but must be 1 or more.", "invalid_parameter")
         if not pictures:
             return []
-        scores = self.scores(np.array([picture.pixels for picture in pictures]))
-        orders = (-scores).argsort(kind="stable")[:, :top_k].tolist()
-        chances = softmax(scores) if self.has_probabilities else np.full(scores.shape, None)
+        answers = self.answers(np.array([picture.pixels for picture in pictures]))
         labels, predictions = self.labels, []
-        for index, order in enumerate(orders):
-            score, chance = scores[index].tolist(), chances[index].tolist()
+        none = [None] * len(labels)
+        for index, order in enumerate(answers.ranking(top_k).tolist()):
+            score = answers.scores[index].tolist()
+            share = none if answers.probabilities is None else answers.probabilities[index].tolist()
             predictions.append(
                 Prediction(
                     model=self.name,
                     version=self.version,
                     label=labels[order[0]],
-                    classes=[ClassScore(labels[k], score[k], chance[k]) for k in order],
+                    classes=[ClassScore(labels[k], score[k], share[k]) for k in order],
                     resized_from=pictures[index].resized_from,
                 )
             )
@@ -83,17 +95,16 @@ class Model:
 
     def explain(self, image: ImageLike, label: str | None = None) -> Explanation:
         """What each pixel added to the score of `label`, or of the winning class."""
-        x = self.features.encode(read_image(image, self.shape).pixels[None])
-        scores = self._linear(x)[0]
-        row = int(scores.argmax()) if label is None else self.row_of(label)
-        shares = self.W[row] * x[0]
+        x, spread = self.features.trace(read_image(image, self.rule).pixels)
+        answers = self.answers_for(x[None])
+        row = int(answers.winners[0]) if label is None else self.row_of(label)
         return Explanation(
             model=self.name,
             version=self.version,
             label=self.labels[row],
-            score=float(scores[row]),
+            score=float(answers.scores[0, row]),
             bias=float(self.b[row]),
-            contributions=self.features.spread(shares).tolist(),
+            contributions=spread(self.W[row]).tolist(),
         )
 
     def row_of(self, label: str) -> int:
@@ -103,7 +114,7 @@ class Model:
         return self.labels.index(label)
 
     def info(self) -> ModelInfo:
-        loss, kind = self.meta["loss"], self.features.kind
+        loss, kind = self.header.loss, self.header.features
         return ModelInfo(self.name, self.version, [*self.labels], self.shape, loss, kind, self.meta)
 
     @cached_property
@@ -115,18 +126,21 @@ class Model:
         return self.weights[:, -1].copy()
 
     @property
-    def mean_image(self) -> Floats:
-        return self.features.mean_image
+    def meta(self) -> dict[str, Any]:
+        """The header and the record, as the file holds them."""
+        return {**msgspec.to_builtins(self.header), **self.record}
 
-    @cached_property
+    @property
+    def rule(self) -> Rule:
+        return self.header.preprocessing
+
+    @property
     def shape(self) -> Shape:
-        height, width, channels = self.mean_image.shape
-        return height, width, channels
+        return self.rule.shape
 
-    @cached_property
+    @property
     def has_probabilities(self) -> bool:
-        """An SVM's scores rank the classes, but are not probabilities."""
-        return bool(self.meta["loss"] == "softmax")
+        return self.header.loss == "softmax"
 
     def __repr__(self) -> str:
         return f"<Model {self.name} {self.version}: {len(self.labels)} classes, {self.shape}>"

@@ -12,31 +12,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wxb.errors import ModelError
-from wxb.features import KINDS, numbers
+from wxb.features import numbers, stored_features
 from wxb.files import atomic_write
-from wxb.images import rule
-from wxb.limits import LOSSES
+from wxb.header import FORMAT_VERSION, Header
 from wxb.model import Model
 from wxb.npz import read_npz
 from wxb.text import unicode_name
 
-FORMAT_VERSION = 1
 MAX_BYTES = 2**30
 
 
 def write_model(model: Model, path: Path) -> Model:
     """Write the file atomically, and return the model as others will read it."""
-    meta = {
-        "format_version": FORMAT_VERSION,
-        "features": model.features.kind,
-        "preprocessing": rule.DESCRIPTION,
-        **model.meta,
-    }
     arrays = {
         "weights": model.weights,
         **model.features.arrays(),
         "labels": np.array(model.labels),
-        "meta": np.array(msgspec.json.encode(meta).decode()),
+        "meta": np.array(msgspec.json.encode(model.meta).decode()),
     }
     if model.fingerprint is not None:
         arrays["fingerprint"] = model.fingerprint
@@ -69,11 +61,8 @@ def name_of(path: Path) -> str:
 def _parse(data: bytes, path: Path) -> Model:
     try:
         arrays = read_npz(io.BytesIO(data), min(MAX_BYTES, 2**26 + 20 * len(data)), ValueError)
-        meta = _meta(arrays, path)
-        mean_image = numbers(arrays, "mean_image", (None, None, None))
-        if mean_image.shape[2] not in (1, 3):
-            raise ValueError(f"'mean_image' has {mean_image.shape[2]} channels, not 1 or 3")
-        features = KINDS[meta["features"]].from_arrays(mean_image, arrays)
+        header, record = _meta(arrays, path)
+        features = stored_features(header.features, header.preprocessing.shape, arrays)
         labels = _labels(arrays["labels"])
         weights = numbers(arrays, "weights", (len(labels), features.size + 1))
         fingerprint = arrays.get("fingerprint")
@@ -84,10 +73,11 @@ def _parse(data: bytes, path: Path) -> Model:
         message = f"{path} is not a usable model: {cause}. Copy it again, or retrain it."
         raise ModelError(message) from error
     version = hashlib.sha256(data).hexdigest()[:12]
-    return Model(weights, features, labels, meta, name_of(path), version, fingerprint)
+    return Model(weights, features, labels, header, record, name_of(path), version, fingerprint)
 
 
-def _meta(arrays: Mapping[str, NDArray[Any]], path: Path) -> dict[str, Any]:
+def _meta(arrays: Mapping[str, NDArray[Any]], path: Path) -> tuple[Header, dict[str, Any]]:
+    """The header, and all else that `meta` holds."""
     meta = msgspec.json.decode(str(arrays["meta"]), type=dict[str, Any])
     version = meta["format_version"]
     if isinstance(version, int) and version > FORMAT_VERSION:
@@ -95,14 +85,16 @@ def _meta(arrays: Mapping[str, NDArray[Any]], path: Path) -> dict[str, Any]:
             f"{path} has format version {version}, and this wxb reads up to {FORMAT_VERSION}. "
             "Upgrade wxb."
         )
-    for key, known in (
-        ("format_version", [FORMAT_VERSION]),
-        ("loss", LOSSES),
-        ("features", [*KINDS]),
-    ):
-        if meta[key] not in known:
-            raise ValueError(f"its {key} is {meta[key]!r}, not one of {list(known)}")
-    return meta
+    if version == 1:  # Its rule was optional, and its shape stood only in the mean image.
+        rule = msgspec.convert(meta.get("preprocessing", {}), dict[str, Any])
+        meta["preprocessing"] = {"shape": arrays["mean_image"].shape, **rule}
+    try:
+        header = msgspec.convert(meta, Header)
+    except msgspec.ValidationError as error:
+        raise ModelError(
+            f"{path} has a header that this wxb cannot follow: {error}. Upgrade wxb, or retrain."
+        ) from error
+    return header, {key: meta[key] for key in meta if key not in Header.__struct_fields__}
 
 
 def _labels(array: NDArray[Any]) -> tuple[str, ...]:

@@ -1,19 +1,17 @@
 """The application factory."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import flask
 
 from wxb_service import errors, hooks, logs
-from wxb_service.command import settings_from_environment
 from wxb_service.context import Service
 from wxb_service.lean import LeanFlask
 from wxb_service.metrics import Metrics
 from wxb_service.routes import inference, models, pages, predict, probes
-from wxb_service.settings import Settings
+from wxb_service.settings import Settings, from_environment
 from wxb_service.store import ModelStore
 
 
@@ -21,7 +19,7 @@ def create_app(models: str | os.PathLike[str] | None = None, **options: Any) -> 
     """The app for any WSGI server. `options` are `Settings` fields; they beat WXB_* variables."""
     if models is not None:
         options["models"] = Path(models)
-    return build_app(replace(settings_from_environment(), **options))
+    return build_app(Settings(**from_environment() | options))
 
 
 def build_app(settings: Settings) -> flask.Flask:

@@ -25,7 +25,7 @@ def decode_all(
         try:
             if isinstance(file, ImageError):
                 raise file
-            opened.append(header := open_image(file, model.shape, limits.image_pixels))
+            opened.append(header := open_image(file, model.rule, limits.image_pixels))
             area += header.area
         except ImageError as error:
             opened.append(error.bare())

@@ -1,32 +1,64 @@
 """The service's settings and their defaults."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
+
+import click
 
 from wxb.limits import Limits
+from wxb.options import Command, Number, check, flags, option
 
 MIB = 2**20
+
+_COUNT = click.IntRange(min=1)
+_AMOUNT = Number(min=0, min_open=True)
+
+
+class _Port(click.IntRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        # For a Service named wxb, Kubernetes sets WXB_PORT=tcp://10.0.0.1:80 in every pod.
+        is_service_link = str(value).startswith("tcp://")
+        return super().convert(Settings.port if is_service_link else value, param, ctx)
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Each field is an option of `wxb serve`, where it is described, and a WXB_* variable."""
+    """Each is a flag of `wxb serve`, a WXB_* variable and a keyword of `create_app`."""
 
     models: Path | None = None
-    default: str | None = None
-    host: str = "127.0.0.1"
-    port: int = 8000
-    workers: int | None = None
-    api_key: str | None = field(default=None, repr=False)
-    access_log: bool = False
-    max_body_mb: float = Limits.request_bytes // MIB
-    max_images: int = Limits.request_images
-    max_megapixels: float = Limits.image_pixels // 10**6
-    max_request_megapixels: float = Limits.request_pixels // 10**6
-    upload_memory_mb: float = 128
-    timeout: float = 10
-    idle_timeout: float = 15
+    default: str | None = option(None, click.STRING, "The model that /predict uses.")
+    host: str = option("127.0.0.1", click.STRING, "The address to listen on.")
+    port: int = option(8000, _Port(0, 65535), "The port to listen on; 0 picks a free one.")
+    workers: int | None = option(
+        None, _COUNT, "Worker processes; by default, one for each CPU granted."
+    )
+    api_key: str | None = option(
+        None,
+        click.STRING,
+        "Require this bearer token. The variable keeps it out of `ps`.",
+        secret=True,
+    )
+    access_log: bool = option(False, click.BOOL, "Log every request.")
+    max_body_mb: float = option(
+        Limits.request_bytes // MIB, _AMOUNT, "The largest request body, in MiB."
+    )
+    max_images: int = option(Limits.request_images, _COUNT, "The most images in a request.")
+    max_megapixels: float = option(Limits.image_pixels // 10**6, _AMOUNT, "The largest image.")
+    max_request_megapixels: float = option(
+        Limits.request_pixels // 10**6, _AMOUNT, "The most pixels in a request."
+    )
+    upload_memory_mb: float = option(
+        128, _AMOUNT, "MiB of bodies that a worker holds before it answers 503."
+    )
+    timeout: float = option(
+        10, _AMOUNT, "Seconds allowed for the headers, and for a pause in a body."
+    )
+    idle_timeout: float = option(15, _AMOUNT, "Seconds before an unused connection is closed.")
+
+    def __post_init__(self) -> None:
+        check(self)
 
     @cached_property
     def limits(self) -> Limits:
@@ -36,3 +68,15 @@ class Settings:
             request_bytes=round(self.max_body_mb * MIB),
             request_images=self.max_images,
         )
+
+
+def from_environment() -> dict[str, Any]:
+    """The settings as `wxb serve` would take them from the WXB_* variables."""
+    return click.command()(parameters(lambda: None)).make_context("wxb", []).params
+
+
+def parameters(command: Command) -> Command:
+    """Give a command the argument and the flags of `wxb serve`."""
+    path = click.Path(path_type=Path)
+    models = click.argument("models", required=False, envvar="WXB_MODELS", type=path)
+    return models(flags(Settings, "WXB_")(command))

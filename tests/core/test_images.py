@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from tests.damage import damaged
 from tests.samples import RGB, encoded, noise, png_declaring, scene
 from wxb import ImageError
-from wxb.images import plain, read_image
+from wxb.images import Rule, plain, read_image
 
 pillow_heif.register_heif_opener()
 
@@ -20,7 +20,7 @@ FORMATS = ["PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM"]
 
 
 def pixels(source, shape=RGB):
-    return read_image(source, shape).pixels.astype(int)
+    return read_image(source, Rule(shape)).pixels.astype(int)
 
 
 def squashed(image):
@@ -29,7 +29,7 @@ def squashed(image):
 
 @pytest.mark.parametrize("format", ["PNG", "BMP", "TIFF", "PPM"])
 def test_an_image_of_the_models_size_passes_through_unchanged(format):
-    picture = read_image(encoded(noise(*RGB), format), RGB)
+    picture = read_image(encoded(noise(*RGB), format), Rule(RGB))
     assert (picture.pixels == noise(*RGB)).all()
     assert picture.resized_from is None
 
@@ -46,7 +46,7 @@ def test_orientation_is_applied_once(format, orientation):
     stored.getexif()[274] = orientation
     data = encoded(stored, format, exif=stored.getexif().tobytes())
     upright = ImageOps.exif_transpose(stored)
-    picture = read_image(data, (20, 30, 3))
+    picture = read_image(data, Rule((20, 30, 3)))
     assert abs(picture.pixels - np.asarray(upright.resize((30, 20)), int)).mean() < 4
     assert picture.resized_from == upright.size
 
@@ -137,7 +137,7 @@ def test_the_first_frame_counts(format):
 @pytest.mark.parametrize("size", [(1, 1), (16, 64), (2001, 1503)])
 def test_any_size_is_squashed_whole(size):
     data = encoded(scene(*size), "JPEG", quality=95)
-    picture = read_image(data, RGB)
+    picture = read_image(data, Rule(RGB))
     assert picture.resized_from == size
     assert abs(picture.pixels - squashed(Image.open(io.BytesIO(data)))).mean() < 1.5
 
@@ -187,7 +187,7 @@ def test_bad_input_names_its_cause(source, code, words):
 
 def outcome(data, shape=RGB):
     try:
-        return read_image(data, shape, max_pixels=10**6).pixels.tobytes()
+        return read_image(data, Rule(shape), max_pixels=10**6).pixels.tobytes()
     except ImageError as error:
         return error.code, str(error)
 

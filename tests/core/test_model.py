@@ -11,7 +11,7 @@ from scipy import special
 import wxb
 from tests.samples import RGB, SHIP, formula, model_bytes, noise
 from wxb import locate, pictures
-from wxb.model import softmax
+from wxb.answers import softmax
 
 
 def test_softmax_matches_the_worked_examples():

@@ -1,14 +1,16 @@
 import hashlib
+import io
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from PIL import Image
 
 import wxb
 from tests.damage import damaged
-from tests.samples import SHIP, model_bytes
+from tests.samples import SHIP, encoded, model_bytes, noise
 from wxb.locate import BUNDLED
 from wxb.modelfile import write_model
 
@@ -55,8 +57,13 @@ def test_the_file_opens_with_numpy_alone_and_is_named_by_its_hash(tmp_path):
         (model_bytes(labels=["a", "a", "b"]), "different strings"),
         (model_bytes(meta=np.array({"a": 1})), "pickled"),
         (model_bytes(meta="[]"), "object"),
-        (model_bytes(meta=meta(format_version=2)), "format version 2.*Upgrade"),
-        (model_bytes(meta=meta(loss="other")), "loss is 'other'"),
+        (model_bytes(meta=meta(format_version=3)), "format version 3.*Upgrade"),
+        (model_bytes(meta=meta(loss="other")), "'other'.*loss"),
+        (model_bytes(meta=meta(features="other")), "features are 'other'"),
+        (model_bytes(meta=meta(preprocessing={"resize": "crop"})), "'crop'.*resize"),
+        (model_bytes(meta=meta(preprocessing={"gamma": 2.2})), "unknown field `gamma`"),
+        (model_bytes(meta=meta(format_version=2)), "missing required field `preprocessing`"),
+        (model_bytes(meta=meta(preprocessing={"shape": [16, 64, 3]})), "not float32 16×64×3"),
         (model_bytes(meta=meta(features="patches")), "no 'filters'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -99,3 +106,15 @@ def test_a_name_is_a_file_then_a_local_model_then_a_bundled_one(tmp_path, monkey
 
 def test_the_bundled_patch_model_is_under_two_megabytes():
     assert (BUNDLED / "cifar10-patches.npz").stat().st_size < 2_000_000
+
+
+def test_each_model_follows_its_own_rule(tmp_path):
+    photo, scores = encoded(noise(512, 512, 3), "JPEG"), []
+    for draft in 1, 16:
+        rule = {"shape": [32, 32, 3], "jpeg_draft": draft}
+        (tmp_path / "m.npz").write_bytes(
+            model_bytes(meta=meta(format_version=2, preprocessing=rule))
+        )
+        model = wxb.load(tmp_path / "m.npz")
+        scores.append(model.predict(photo).classes)
+    assert scores[0] != scores[1] == model.predict(Image.open(io.BytesIO(photo))).classes

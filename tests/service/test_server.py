@@ -168,6 +168,7 @@ def test_memory_is_bounded_when_a_hundred_clients_send_the_largest_body():
 def test_small_requests_get_through_when_uploads_fill_the_memory():
     options = "--workers", 1, "--max-body-mb", 1, "--upload-memory-mb", 1
     with Server(*options) as server, server.connect(head(2**20) + bytes(2**20 - 1)) as hog:
+        time.sleep(0.5)  # If the next upload came first, it is the hog that would be refused.
         eventually(lambda: server.post("/predict", PNG + bytes(200_000)).status_code == 503)
         assert server.post("/predict", PNG).ok
         hog.close()

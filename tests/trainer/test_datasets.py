@@ -231,7 +231,7 @@ def test_idx_files_keep_their_shape(tmp_path, pack, suffix):
         (tmp_path / f"{stem}-images-idx3-ubyte{suffix}").write_bytes(pack(idx(images)))
         (tmp_path / f"{stem}-labels-idx1-ubyte{suffix}").write_bytes(pack(idx(labels.astype("u1"))))
     training = train(tmp_path)
-    assert training.model.mean_image[..., 0] == pytest.approx(images.mean(axis=0))
+    assert training.model.features.mean_image[..., 0] == pytest.approx(images.mean(axis=0))
     assert training.summary.test.images == 10
 
 

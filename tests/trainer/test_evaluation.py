@@ -5,7 +5,7 @@ from sklearn import metrics
 from tests.processes import wxb
 from tests.samples import HOSTILE, blobs, write_folder
 from wxb import DataError
-from wxb.model import softmax
+from wxb.answers import softmax
 from wxb_trainer import evaluate, train
 
 TRAINING = blobs([200, 100, 60, 40], spread=200)

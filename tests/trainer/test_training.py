@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.samples import blobs, noise
 from wxb import WxbError
-from wxb.limits import LOSSES
+from wxb.kinds import LOSSES
 from wxb_trainer import evaluate, search, splits, train
 from wxb_trainer.encoding import spill
 

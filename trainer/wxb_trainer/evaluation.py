@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from wxb.arrays import Floats, Integers
 from wxb.errors import DataError
 from wxb.locate import load
-from wxb.model import Model, softmax
+from wxb.model import Model
 from wxb.text import listing
 from wxb_trainer import datasets, fingerprints
 from wxb_trainer.datasets.decoding import decode
@@ -112,11 +112,11 @@ def judge(model: Model, images: Images) -> Verdicts:
     truths = matched(images.classes, model.labels)[images.labels]
 
     def part(rows: slice) -> tuple[Integers, Integers, Floats, Floats]:
-        scores, true = model.scores(images.pixels[rows]), truths[rows]
+        (scores, winners, probabilities), true = model.answers(images.pixels[rows]), truths[rows]
         own = scores[np.arange(len(true)), true][:, None]
         before = (scores > own) | ((scores == own) & (np.arange(scores.shape[1]) < true[:, None]))
-        confidence = softmax(scores) if model.has_probabilities else scores - own
-        return scores.argmax(1), before.sum(1), confidence.max(1), Softmax()(scores, true)[0]
+        confidence = scores - own if probabilities is None else probabilities
+        return winners, before.sum(1), confidence.max(1), Softmax()(scores, true)[0]
 
     pieces = []
     with threadpool_limits(1), bar("Scoring", len(truths)) as progress:

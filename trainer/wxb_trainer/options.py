@@ -1,48 +1,35 @@
-"""What a user can ask of training."""
+"""What a user can ask of training: the flags of `wxb train`, and the keywords of `train`."""
 
-import math
 from dataclasses import dataclass
 
-from wxb.errors import WxbError
-from wxb.limits import LOSSES
+from click import BOOL, Choice, IntRange
 
-FEATURES = "pixels", "patches"
+from wxb.kinds import KINDS, LOSSES, LossName
+from wxb.options import Number, check, option
+
 FILE_SIZE = 32
+MAX_ITERATIONS = 3000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Each field is an option of `wxb train`, where it is described."""
-
-    loss: str = "softmax"
-    reg: float | None = None
-    delta: float = 1.0
-    features: str = "pixels"
-    filters: int = 256
-    mirror: bool = False
-    balance: bool = False
-    size: int | None = None
-    gray: bool = False
-    seed: int = 0
-    max_iterations: int = 3000
+    features: str = option("pixels", Choice(KINDS), "Patches are slower and far more accurate.")
+    loss: LossName = option("softmax", Choice(LOSSES), "Only softmax gives probabilities.")
+    reg: float | None = option(
+        None, Number(0, 1e9), "The L2 strength; searched for if not given.", metavar="LAMBDA"
+    )
+    delta: float = option(1.0, Number(1e-6, 1e6), "The SVM losses' margin.", metavar="DELTA")
+    filters: int = option(256, IntRange(1, 8192), "How many patch filters to learn.", metavar="N")
+    mirror: bool = option(False, BOOL, "Add mirrored copies. Not for digits or letters.")
+    balance: bool = option(False, BOOL, "Weigh all classes equally, whatever their sizes.")
+    size: int | None = option(
+        None, IntRange(1, 256), "Scale to N×N. By default 32; arrays keep their own.", metavar="N"
+    )
+    gray: bool = option(False, BOOL, "Use one grey channel.")
+    seed: int = option(0, IntRange(min=0), "The same seed gives the same model.", metavar="N")
+    max_iterations: int = option(
+        MAX_ITERATIONS, IntRange(min=1), "Stop the final fit here.", metavar="N"
+    )
 
     def __post_init__(self) -> None:
-        for name, choices in ("loss", LOSSES), ("features", FEATURES):
-            if getattr(self, name) not in choices:
-                raise WxbError(
-                    f"{name} is {getattr(self, name)!r}. Use one of {', '.join(choices)}."
-                )
-        for name, (least, most) in _RANGES.items():
-            value = getattr(self, name)
-            if value is not None and not least <= value <= most:
-                raise WxbError(f"{name} is {value}, but must be from {least:g} to {most:g}.")
-
-
-_RANGES = {
-    "reg": (0, 1e9),
-    "delta": (1e-6, 1e6),
-    "filters": (1, 8192),
-    "size": (1, 256),
-    "seed": (0, 2**63 - 1),
-    "max_iterations": (1, math.inf),
-}
+        check(self)

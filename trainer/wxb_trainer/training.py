@@ -12,6 +12,8 @@ from threadpoolctl import threadpool_limits
 
 from wxb.arrays import Shape
 from wxb.errors import DataError, WxbError
+from wxb.header import Header
+from wxb.images import Rule
 from wxb.model import Model
 from wxb.modelfile import write_model
 from wxb.text import listing
@@ -50,6 +52,11 @@ def train(
             fitted.weights,
             fitted.features,
             tuple(images.classes),
+            Header(
+                loss=meta.pop("loss"),
+                features=chosen.features,
+                preprocessing=Rule(images.pixels.shape[1:]),
+            ),
             meta,
             fingerprint=fingerprints.fingerprint(hashes),
         )

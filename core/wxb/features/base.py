@@ -1,18 +1,26 @@
 """What every kind of features provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wxb.arrays import Bytes, Floats
+from wxb.arrays import Bytes, Floats, Shape
 
 Arrays = Mapping[str, NDArray[Any]]
 
 _LARGEST = 1e12  # Far above any trained value, and far below what could overflow a score.
+
+
+class Trace(NamedTuple):
+    """One image's x, and where in the image it came from."""
+
+    x: Floats
+    spread: Callable[[Floats], NDArray[np.float64]]
+    """From a row of W to H×W numbers that add up to its product with x."""
 
 
 class Gallery(NamedTuple):
@@ -27,12 +35,9 @@ class Gallery(NamedTuple):
 class Features(ABC):
     """The fields are arrays, stored in the model file under their own names."""
 
-    kind: ClassVar[str]
-    mean_image: Floats
-
     @classmethod
     @abstractmethod
-    def from_arrays(cls, mean_image: Floats, arrays: Arrays) -> Self:
+    def from_arrays(cls, shape: Shape, arrays: Arrays) -> Self:
         """From a model file's arrays. Raises ValueError or KeyError if they do not fit."""
 
     @property
@@ -50,8 +55,8 @@ class Features(ABC):
         """N×H×W×C pixels to N×D features, centred on the training set's mean."""
 
     @abstractmethod
-    def spread(self, shares: Floats) -> NDArray[np.float64]:
-        """Lay one number for each feature out over the H×W pixels, keeping their sum."""
+    def trace(self, pixels: Bytes) -> Trace:
+        """Encode one H×W×C image for an explanation."""
 
     @abstractmethod
     def gallery(self, weights: Floats, labels: Sequence[str]) -> Gallery:

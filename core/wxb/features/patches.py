@@ -14,8 +14,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from wxb.arrays import Bytes, Floats
-from wxb.features.base import Arrays, Features, Gallery, numbers
+from wxb.arrays import Bytes, Floats, Shape
+from wxb.features.base import Arrays, Features, Gallery, Trace, numbers
 
 _DARKNESS = 1000  # Keeps a nearly black patch's noise from being scaled up.
 _FLOOR = 1e-3  # Keeps the square root from magnifying rounding errors near zero.
@@ -40,8 +40,8 @@ def _stride(height: int, width: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Patches(Features):
-    kind = "patches"
-
+    mean_image: Floats
+    """Only its shape is used."""
     filters: Floats
     """F×side×side×C, with the whitening folded in."""
     filter_bias: Floats
@@ -49,8 +49,9 @@ class Patches(Features):
     """G×G×2F: for each region, the positive responses and then the negative ones."""
 
     @classmethod
-    def from_arrays(cls, mean_image: Floats, arrays: Arrays) -> Self:
-        height, width, channels = mean_image.shape
+    def from_arrays(cls, shape: Shape, arrays: Arrays) -> Self:
+        height, width, channels = shape
+        mean_image = numbers(arrays, "mean_image", shape)
         filters = numbers(arrays, "filters", (None, None, None, channels))
         count, side = filters.shape[:2]
         feature_mean = numbers(arrays, "feature_mean", (None, None, 2 * count))
@@ -83,10 +84,15 @@ class Patches(Features):
         np.sqrt(np.maximum(x, 0) + _FLOOR, out=x)
         return x.reshape(len(pixels), self.size) - self.feature_mean.ravel()
 
-    def spread(self, shares: Floats) -> NDArray[np.float64]:
-        by_region = shares.reshape(self.feature_mean.shape).sum(axis=2, dtype=np.float64)
-        height, width, _ = self.mean_image.shape
-        return np.asarray(self._coverage(height).T @ by_region @ self._coverage(width))
+    def trace(self, pixels: Bytes) -> Trace:
+        [x] = self.encode(pixels[None])
+        down, across = map(self._coverage, pixels.shape[:2])
+
+        def spread(row: Floats) -> NDArray[np.float64]:
+            by_region = (row * x).reshape(self.feature_mean.shape).sum(axis=2, dtype=np.float64)
+            return np.asarray(down.T @ by_region @ across)
+
+        return Trace(x, spread)
 
     def gallery(self, weights: Floats, labels: Sequence[str]) -> Gallery:
         return Gallery(f"The {len(self.filters):,} patch filters", self.filters, None)

@@ -5,19 +5,18 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from wxb.arrays import Bytes, Floats
-from wxb.features.base import Arrays, Features, Gallery
+from wxb.arrays import Bytes, Floats, Shape
+from wxb.features.base import Arrays, Features, Gallery, Trace, numbers
 
 
 @dataclass(frozen=True, eq=False)
 class Pixels(Features):
-    kind = "pixels"
+    mean_image: Floats
 
     @classmethod
-    def from_arrays(cls, mean_image: Floats, arrays: Arrays) -> Self:
-        return cls(mean_image)
+    def from_arrays(cls, shape: Shape, arrays: Arrays) -> Self:
+        return cls(numbers(arrays, "mean_image", shape))
 
     @property
     def size(self) -> int:
@@ -32,8 +31,9 @@ class Pixels(Features):
         x -= self.mean_image
         return x.reshape(len(pixels), self.size)
 
-    def spread(self, shares: Floats) -> NDArray[np.float64]:
-        return np.asarray(shares.reshape(self.mean_image.shape).sum(axis=2, dtype=np.float64))
+    def trace(self, pixels: Bytes) -> Trace:
+        [x] = self.encode(pixels[None])
+        return Trace(x, lambda row: (row * x).reshape(pixels.shape).sum(axis=2, dtype=np.float64))
 
     def gallery(self, weights: Floats, labels: Sequence[str]) -> Gallery:
         return Gallery("Class templates", np.array([self.portrait(row) for row in weights]), labels)

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from wxb.arrays import Bytes, Shape
+from wxb.arrays import Bytes
 from wxb.errors import ImageError
-from wxb.images import formats, plain, rule
+from wxb.images import formats, plain
+from wxb.images.rule import Rule as Rule
+from wxb.images.rule import apply, flat_and_upright
 from wxb.limits import Limits
 
 File = bytes | str | os.PathLike[str] | BinaryIO
@@ -32,26 +34,28 @@ class Opened(NamedTuple):
     decode: Callable[[], Picture]
 
 
-def open_image(data: bytes, shape: Shape, max_pixels: int = Limits.image_pixels) -> Opened:
+def open_image(data: bytes, rule: Rule, max_pixels: int = Limits.image_pixels) -> Opened:
     """Check the header, so that a caller can weigh the cost before it decodes.
 
     No decoder is kept open meanwhile: a batch of a thousand would hold too much.
     """
-    quick = plain.decoder(data, shape, max_pixels)
-    width, height = (shape[1], shape[0]) if quick else formats.open_file(data, max_pixels).size
-    return Opened(width * height, partial(_decode, data, shape, max_pixels, quick))
+    quick = plain.decoder(data, rule.shape, max_pixels)
+    width, height = (
+        (rule.shape[1], rule.shape[0]) if quick else formats.open_file(data, max_pixels).size
+    )
+    return Opened(width * height, partial(_decode, data, rule, max_pixels, quick))
 
 
-def read_image(source: ImageLike, shape: Shape, max_pixels: int = Limits.image_pixels) -> Picture:
-    """The picture that a person would see, as `shape` bytes."""
+def read_image(source: ImageLike, rule: Rule, max_pixels: int = Limits.image_pixels) -> Picture:
+    """The picture that a person would see, as bytes of the rule's shape."""
     if isinstance(source, np.ndarray):
-        if source.shape == shape and source.dtype == np.uint8:
+        if source.shape == rule.shape and source.dtype == np.uint8:
             return Picture(source, None)
         source = from_array(source)
     if isinstance(source, Image.Image):
-        return _fit(source, shape, ours=False)
+        return _fit(source, rule, ours=False)
     data = read_bytes(source)
-    return _decode(data, shape, max_pixels, plain.decoder(data, shape, max_pixels))
+    return _decode(data, rule, max_pixels, plain.decoder(data, rule.shape, max_pixels))
 
 
 def check_several(images: object) -> None:
@@ -64,7 +68,7 @@ def check_several(images: object) -> None:
 def as_seen(image: Image.Image) -> Image.Image:
     """Upright, opaque and 8-bit, at its full size."""
     with formats.clear_errors(image.format):
-        return rule.as_seen(image)
+        return flat_and_upright(image)
 
 
 def read_bytes(source: File) -> bytes:
@@ -93,13 +97,13 @@ def from_array(array: NDArray[Any]) -> Image.Image:
     return Image.fromarray(array)
 
 
-def _decode(data: bytes, shape: Shape, max_pixels: int, quick: plain.Decoder | None) -> Picture:
+def _decode(data: bytes, rule: Rule, max_pixels: int, quick: plain.Decoder | None) -> Picture:
     if quick and (pixels := quick()) is not None:
         return Picture(pixels, None)
-    return _fit(formats.open_file(data, max_pixels), shape, ours=True)
+    return _fit(formats.open_file(data, max_pixels), rule, ours=True)
 
 
-def _fit(image: Image.Image, shape: Shape, ours: bool) -> Picture:
+def _fit(image: Image.Image, rule: Rule, ours: bool) -> Picture:
     with formats.clear_errors(image.format):
-        pixels, size = rule.apply(image, shape, ours)
-    return Picture(pixels, None if size == (shape[1], shape[0]) else size)
+        pixels, size = apply(image, rule, ours)
+    return Picture(pixels, None if size == (rule.shape[1], rule.shape[0]) else size)

@@ -1,27 +1,40 @@
 """The preprocessing rule: the picture that a viewer shows, squashed whole to the model's size.
 
-It is part of the model format (docs/model-file.md). Any change here changes stored models' scores.
+Each model carries its rule (docs/model-file.md). What a stored rule does must never change.
 """
 
 import io
+from typing import Annotated, Literal
 
 import numpy as np
+from msgspec import Meta, Struct
 from PIL import ExifTags, Image
 
-from wxb.arrays import Bytes, Shape
+from wxb.arrays import Bytes
 from wxb.images.formats import unsupported
+from wxb.limits import MAX_SIDE
 
-DESCRIPTION = {
-    "orientation": "upright",
-    "transparency": "on white",
-    "resize": "squash",
-    "filter": "bicubic",
-    "jpeg_draft": 3,
-    "gray": "ITU-R 601, after resizing",
-}
-"""What a model file records of this rule."""
+_Side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
 
-_DRAFT_MARGIN = 3
+
+class Rule(Struct, frozen=True, forbid_unknown_fields=True):
+    """A model file that asks for any other step, or for another value, is refused."""
+
+    shape: tuple[_Side, _Side, int]
+    """Height, width and channels."""
+    orientation: Literal["upright"] = "upright"
+    transparency: Literal["on white"] = "on white"
+    resize: Literal["squash"] = "squash"
+    filter: Literal["bicubic"] = "bicubic"
+    jpeg_draft: Annotated[int, Meta(ge=1, le=64)] = 3
+    """A JPEG is decoded at a reduced size, but at least this many times the model's."""
+    gray: Literal["ITU-R 601, after resizing"] = "ITU-R 601, after resizing"
+
+    def __post_init__(self) -> None:
+        if self.shape[2] not in (1, 3):
+            raise ValueError(f"its images have {self.shape[2]} channels, not 1 or 3")
+
+
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -34,12 +47,12 @@ _UPRIGHT = {
 _BITS_PER_SAMPLE, _COMPRESSION, _PHOTOMETRIC, _PLANAR = 258, 259, 262, 284
 
 
-def apply(image: Image.Image, shape: Shape, ours: bool) -> tuple[Bytes, tuple[int, int]]:
+def apply(image: Image.Image, rule: Rule, ours: bool) -> tuple[Bytes, tuple[int, int]]:
     """The pixels, and the upright size that they came from. Only an image of `ours` is altered."""
-    height, width, channels = shape
+    height, width, channels = rule.shape
     size, box = image.size, None
     # libjpeg can decode at 1/2, 1/4 or 1/8 of the size, which makes a photo ten times cheaper.
-    if ours and (draft := image.draft(None, (_DRAFT_MARGIN * max(width, height),) * 2)):
+    if ours and (draft := image.draft(None, (rule.jpeg_draft * max(width, height),) * 2)):
         box = draft[1]
     image, orientation = _flattened(image)
     size = size if box else image.size
@@ -47,10 +60,10 @@ def apply(image: Image.Image, shape: Shape, ours: bool) -> tuple[Bytes, tuple[in
         width, height, size = height, width, (size[1], size[0])
     image = _turned(image.resize((width, height), Image.Resampling.BICUBIC, box), orientation)
     image = image.convert("RGB" if channels == 3 else "L")
-    return np.ndarray(shape, np.uint8, image.tobytes()), size
+    return np.ndarray(rule.shape, np.uint8, image.tobytes()), size
 
 
-def as_seen(image: Image.Image) -> Image.Image:
+def flat_and_upright(image: Image.Image) -> Image.Image:
     return _turned(*_flattened(image))
 
 

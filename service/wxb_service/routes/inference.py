@@ -7,10 +7,11 @@ import flask
 import msgspec
 import numpy as np
 
-from wxb.arrays import Bytes, Floats
+from wxb.answers import Answers
+from wxb.arrays import Bytes
 from wxb.errors import ImageError, WxbError
 from wxb.limits import Limits
-from wxb.model import Model, softmax
+from wxb.model import Model
 from wxb_service import lanes, tensors
 from wxb_service.body import read_body
 from wxb_service.context import current
@@ -55,12 +56,12 @@ def infer(name: str, version: str | None = None) -> Answer:
     body = read_body(request, limits.request_bytes)
     asked, raw = tensors.parse(body, request.environ.get("HTTP_INFERENCE_HEADER_CONTENT_LENGTH"))
     wanted = _wanted(asked, model)
-    scores = model.scores(_pixels(asked.inputs[0], raw, model, limits, request.environ))
-    winners = [model.labels[row] for row in scores.argmax(axis=1).tolist()]
+    answers = model.answers(_pixels(asked.inputs[0], raw, model, limits, request.environ))
+    winners = [model.labels[row] for row in answers.winners.tolist()]
     service.metrics.count_predictions(model.name, winners)
 
     all_binary = bool(asked.parameters and asked.parameters.binary_data_output)
-    outputs = [_output(each, model, scores, winners, all_binary) for each in wanted]
+    outputs = [_output(each, model, answers, winners, all_binary) for each in wanted]
     answer: dict[str, Any] = {"model_name": model.name, "model_version": model.version}
     if asked.id is not None:
         answer["id"] = asked.id
@@ -115,16 +116,16 @@ def _pixels(
 
 
 def _output(
-    wanted: tensors.Output, model: Model, scores: Floats, winners: list[str], all_binary: bool
+    wanted: tensors.Output, model: Model, answers: Answers, winners: list[str], all_binary: bool
 ) -> tuple[dict[str, Any], bytes]:
     options = wanted.parameters or tensors.TensorParameters()
     binary = all_binary if options.binary_data is None else options.binary_data
     if wanted.name == "label":
         return tensors.output("label", winners, [len(winners)], binary)
-    values = softmax(scores) if wanted.name == "probabilities" else scores
+    values = getattr(answers, wanted.name)
     if not options.classification:
         return tensors.output(wanted.name, values, list(values.shape), binary)
-    best = (-scores).argsort(kind="stable")[:, : min(options.classification, len(model.labels))]
+    best = answers.ranking(min(options.classification, len(model.labels)))
     ranked = [
         f"{row[k]:.9g}:{k}:{model.labels[k]}"
         for row, order in zip(values.tolist(), best.tolist(), strict=True)

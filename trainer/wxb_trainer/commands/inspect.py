@@ -47,7 +47,7 @@ def _facts(model: "Model") -> Iterator[tuple[str, str]]:
     yield "Model", f"{model.name}, version {model.version}"
     yield "Classes", f"{len(model.labels):,}: {listing(model.labels, 20)}"
     yield "Input", "×".join(map(str, model.shape))
-    yield "[W b]", f"{'×'.join(map(str, model.weights.shape))}, on {model.features.kind}"
+    yield "[W b]", f"{'×'.join(map(str, model.weights.shape))}, on {model.header.features}"
     settings = [
         f", {sign} = {n:g}" for sign, n in (("λ", record.reg), ("Δ", record.delta)) if n is not None
     ]

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wxb.limits import LOSSES
+from wxb.options import flags
 from wxb.text import listing, percent
 from wxb_trainer.commands.output import json_option, show, show_json, skipped_lines, table
-from wxb_trainer.options import FEATURES, Options
+from wxb_trainer.options import Options
 
 if TYPE_CHECKING:
     from wxb_trainer.summary import Summary, Training
@@ -18,32 +18,8 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("data")
-@click.option(
-    "--loss",
-    type=click.Choice(LOSSES),
-    default=Options.loss,
-    help="Only softmax gives probabilities.",
-)
-@click.option(
-    "--reg", type=float, metavar="LAMBDA", help="The L2 strength; searched for if not given."
-)
-@click.option("--delta", default=Options.delta, help="The SVM losses' margin.")
-@click.option(
-    "--features",
-    type=click.Choice(FEATURES),
-    default=Options.features,
-    help="Patches are slower and far more accurate.",
-)
-@click.option("--filters", default=Options.filters, help="How many patch filters to learn.")
-@click.option("--mirror", is_flag=True, help="Add mirrored copies. Not for digits or letters.")
-@click.option("--balance", is_flag=True, help="Weigh all classes equally, whatever their sizes.")
-@click.option(
-    "--size", type=int, metavar="N", help="Scale to N×N. By default 32; arrays keep their own."
-)
-@click.option("--gray", is_flag=True, help="Use one grey channel.")
+@flags(Options)
 @click.option("--test", metavar="DATA", help="Report the accuracy on this data.")
-@click.option("--seed", default=Options.seed, help="The same seed gives the same model.")
-@click.option("--max-iterations", default=Options.max_iterations, help="Stop the final fit here.")
 @click.option(
     "--out",
     type=click.Path(path_type=Path),
@@ -87,7 +63,7 @@ def _summary(result: "Training", out: Path) -> Iterator[tuple[str, str]]:
     model, summary = result.model, result.summary
     validation, test = summary.validation, summary.test
     shape = "×".join(map(str, model.shape))
-    yield "Model", f"{out} ({summary.loss} on {model.features.kind}, version {model.version})"
+    yield "Model", f"{out} ({summary.loss} on {model.header.features}, version {model.version})"
     counts = f"{summary.images:,} used, {len(summary.skipped):,} skipped"
     yield "Images", f"{counts}; {len(model.labels):,} classes, {shape}"
     how = "as given" if not summary.not_validated else "a guess, since no image could be held out"

@@ -8,7 +8,7 @@ import numpy as np
 
 from wxb.arrays import Bytes, Shape
 from wxb.errors import ImageError
-from wxb.images import Picture, read_image
+from wxb.images import Picture, Rule, read_image
 from wxb.text import unicode_name
 from wxb_trainer.datasets.parts import Images, Listing, Skipped, matched
 from wxb_trainer.parallel import each, slices
@@ -75,6 +75,6 @@ def _pictures(listing: Listing, shape: Shape) -> Iterable[Picture | ImageError]:
 
 def _picture(source: str | Bytes, shape: Shape) -> Picture | ImageError:
     try:
-        return read_image(source, shape)
+        return read_image(source, Rule(shape))
     except ImageError as error:
         return error.bare()

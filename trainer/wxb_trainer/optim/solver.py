@@ -10,10 +10,10 @@ from wxb_trainer.optim import curvature, lbfgs
 from wxb_trainer.optim.losses import Hinge, Loss, SquaredHinge
 from wxb_trainer.optim.matrix import Matrix
 from wxb_trainer.optim.objective import Objective, Point, chunks, dot
+from wxb_trainer.options import MAX_ITERATIONS
 
 SMOOTH_TOLERANCE = 1e-4
 HINGE_TOLERANCE = 1e-3
-MAX_ITERATIONS = 3000
 _LEAST_REG = 1e-12  # As good as none, and it keeps the optimum finite on separable data.
 
 

@@ -1,0 +1,37 @@
+"""From scores to answers. Predictions, tensors and evaluation are all read off these."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wxb.arrays import Floats, Integers
+from wxb.header import Header
+
+
+class Answers(NamedTuple):
+    """What a model says of N images and K classes."""
+
+    scores: Floats
+    """N×K."""
+    winners: Integers
+    """N classes. A tie goes to the first."""
+    probabilities: Floats | None
+    """N×K. An SVM's scores rank the classes, but give no probabilities."""
+
+    def ranking(self, top_k: int | None = None) -> Integers:
+        """Each image's classes, the best first."""
+        if top_k == 1:
+            return self.winners[:, None]
+        return (-self.scores).argsort(kind="stable")[:, :top_k]
+
+
+def answer(scores: Floats, header: Header) -> Answers:
+    probabilities = softmax(scores) if header.loss == "softmax" else None
+    return Answers(scores, scores.argmax(axis=1), probabilities)
+
+
+def softmax(scores: Floats) -> Floats:
+    """Probabilities along the last axis. Subtracting the largest score prevents overflow."""
+    exponentials: Floats = np.exp(scores - np.maximum.reduce(scores, axis=-1, keepdims=True))
+    exponentials /= np.add.reduce(exponentials, axis=-1, keepdims=True)
+    return exponentials
