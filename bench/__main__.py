@@ -13,8 +13,8 @@ from bench import chart, endurance, serving, training
 from bench.common import WORK, Row
 from wxb.arrays import Bytes, Shape
 from wxb_trainer.datasets import open_data
-from wxb_trainer.datasets.decoding import decode
 from wxb_trainer.datasets.parts import Images
+from wxb_trainer.encoding.stream import decode
 
 PARTS = "requests", "footprint", "photos", "softmax", "svms", "folder", "scale", "endurance"
 

@@ -16,8 +16,8 @@ import wxb
 from wxb.arrays import Bytes, Floats, Integers
 from wxb.locate import BUNDLED
 from wxb_trainer.datasets import open_data
-from wxb_trainer.datasets.decoding import decode
 from wxb_trainer.datasets.parts import Images
+from wxb_trainer.encoding.stream import decode
 
 
 def flat(pixels: Bytes) -> Floats:

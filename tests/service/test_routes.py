@@ -27,7 +27,7 @@ from tests.samples import (
 )
 from wxb_service import create_app, metrics
 from wxb_trainer import datasets
-from wxb_trainer.datasets.decoding import decode
+from wxb_trainer.encoding.stream import decode
 
 PNG = encoded(noise(*RGB))
 BASE64 = base64.b64encode(PNG).decode()

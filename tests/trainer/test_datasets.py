@@ -14,7 +14,7 @@ from tests.damage import damaged
 from tests.samples import RGB, SHIP, blobs, noise, write_folder
 from wxb import DataError
 from wxb_trainer import datasets, train
-from wxb_trainer.datasets.decoding import decode
+from wxb_trainer.encoding.stream import decode
 
 
 def read(data, part="train", shape=RGB):

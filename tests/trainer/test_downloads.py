@@ -6,8 +6,7 @@ import pytest
 from tests.mock_http import serving
 from tests.samples import write_folder
 from wxb import DataError
-from wxb_trainer import train
-from wxb_trainer.datasets import downloads
+from wxb_trainer import downloads, train
 
 
 @pytest.fixture

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from tests.samples import blobs, noise
 from wxb import WxbError
 from wxb.kinds import LOSSES
-from wxb_trainer import evaluate, search, splits, train
+from wxb_trainer import evaluate, train
 from wxb_trainer.encoding import spill
+from wxb_trainer.training import search, splits
 
 
 @given(pictures=st.lists(st.integers(0, 40), min_size=2, max_size=120), seed=st.integers(0, 100))

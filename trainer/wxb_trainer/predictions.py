@@ -13,8 +13,8 @@ from wxb.errors import ImageError
 from wxb.model import Model
 from wxb.results import Failure, Prediction
 from wxb.text import columns, percent, printable, unicode_name
-from wxb_trainer.datasets.decoding import read_all
 from wxb_trainer.datasets.walk import image_files
+from wxb_trainer.encoding.stream import read_all
 from wxb_trainer.parallel import each, slices
 
 Results = list[Prediction | Failure]

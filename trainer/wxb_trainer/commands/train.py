@@ -13,7 +13,7 @@ from wxb_trainer.commands.output import json_option, show, show_json, skipped_li
 from wxb_trainer.options import Options
 
 if TYPE_CHECKING:
-    from wxb_trainer.summary import Summary, Training
+    from wxb_trainer.training.summary import Summary, Training
 
 
 @click.command()

@@ -11,7 +11,8 @@ from typing import Any
 
 from wxb.errors import DataError
 from wxb.text import unicode_name
-from wxb_trainer.datasets import archives, arrays, cifar, downloads, folders, idx, table
+from wxb_trainer import downloads
+from wxb_trainer.datasets import archives, arrays, cifar, folders, idx, table
 from wxb_trainer.datasets.parts import Parts
 from wxb_trainer.datasets.walk import entries, is_image
 

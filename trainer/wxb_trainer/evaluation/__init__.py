@@ -13,8 +13,8 @@ from wxb.locate import load
 from wxb.model import Model
 from wxb.text import listing
 from wxb_trainer import datasets, fingerprints
-from wxb_trainer.datasets.decoding import decode
 from wxb_trainer.datasets.parts import Images, Skipped, matched
+from wxb_trainer.encoding.stream import decode
 from wxb_trainer.optim.losses import Softmax
 from wxb_trainer.parallel import each, slices
 from wxb_trainer.progress import bar

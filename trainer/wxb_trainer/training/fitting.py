@@ -6,7 +6,7 @@ import numpy as np
 
 from wxb.arrays import Floats, Integers, Mask
 from wxb.features import Features
-from wxb_trainer import fingerprints, search, splits
+from wxb_trainer import fingerprints
 from wxb_trainer.datasets.parts import Images
 from wxb_trainer.encoding import ENCODERS
 from wxb_trainer.evaluation import class_results, confusion
@@ -15,7 +15,8 @@ from wxb_trainer.optim.solver import Fit, Solver
 from wxb_trainer.options import Options
 from wxb_trainer.progress import bar
 from wxb_trainer.record import Trial
-from wxb_trainer.summary import Validation
+from wxb_trainer.training import search, splits
+from wxb_trainer.training.summary import Validation
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,13 @@ from wxb.model import Model
 from wxb.modelfile import write_model
 from wxb.text import listing
 from wxb_trainer import datasets, evaluation, fingerprints
-from wxb_trainer.datasets.decoding import decode
 from wxb_trainer.datasets.parts import Images, Listing
-from wxb_trainer.fitting import Fitted, fit_images
+from wxb_trainer.encoding.stream import decode
 from wxb_trainer.options import FILE_SIZE, Options
 from wxb_trainer.progress import showing
 from wxb_trainer.record import Record, Source
-from wxb_trainer.summary import Summary, Training
+from wxb_trainer.training.fitting import Fitted, fit_images
+from wxb_trainer.training.summary import Summary, Training
 
 
 def train(
