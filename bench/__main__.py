@@ -12,17 +12,17 @@ import numpy as np
 from bench import chart, endurance, serving, training
 from bench.common import WORK, Row
 from wxb.arrays import Bytes, Shape
+from wxb.images import Rule
 from wxb_trainer.datasets import open_data
-from wxb_trainer.datasets.parts import Images
-from wxb_trainer.encoding.stream import decode
+from wxb_trainer.encoding.stream import Decoded, decode_all
 
 PARTS = "requests", "footprint", "photos", "softmax", "svms", "folder", "scale", "endurance"
 
 
 @cache
-def read(data: str, part: str, shape: Shape = (32, 32, 3)) -> Images:
+def read(data: str, part: str, shape: Shape = (32, 32, 3)) -> Decoded:
     with open_data(data) as parts:
-        return decode([parts[part]()], shape, part)
+        return decode_all(parts[part](), Rule(shape))
 
 
 @click.command()

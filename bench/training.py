@@ -12,12 +12,12 @@ import numpy as np
 import wxb_trainer
 from bench.common import HERE, WORK, Row, alternate, compare, environment, tools, wxb_command
 from wxb.cpus import granted_cpus
-from wxb_trainer.datasets.parts import Images
+from wxb_trainer.encoding.stream import Decoded
 
 _SVM_SECONDS = 300
 
 
-def softmax(name: str, data: Images, reg: float, optimum: float, rounds: int) -> Iterator[Row]:
+def softmax(name: str, data: Decoded, reg: float, optimum: float, rounds: int) -> Iterator[Row]:
     target, file = optimum * (1 + 1e-4), _saved(data)
     settings = [(solver, n) for solver in ("lbfgs", "newton-cg") for n in {1, granted_cpus()}]
     peers = {each: partial(_sklearn, "softmax", file, reg, target, *each) for each in settings}
@@ -29,7 +29,7 @@ def softmax(name: str, data: Images, reg: float, optimum: float, rounds: int) ->
     yield from compare(f"{name} softmax, λ = {reg:g}", "s", alternate(runs, rounds))
 
 
-def svms(data: Images) -> Iterator[Row]:
+def svms(data: Decoded) -> Iterator[Row]:
     """Once each, since the peer takes minutes."""
     targets = {"svm": 4.1731 * (1 + 1e-3), "squared-svm": 4.76001 * (1 + 1e-4)}
     for loss, theirs in ("svm", "hinge"), ("squared-svm", "squared_hinge"):
@@ -60,7 +60,7 @@ def folder(root: Path, rounds: int) -> Iterator[Row]:
     yield from compare("The same, peak memory", "MB", megabytes)
 
 
-def scale(data: Images) -> Iterator[str]:
+def scale(data: Decoded) -> Iterator[str]:
     """Ten times CIFAR-10, from shifted copies."""
     shifts = [(down, across) for down in (0, 1) for across in (0, 1, -1, 2, -2)]
     for copies in 1, 10:
@@ -74,7 +74,7 @@ def scale(data: Images) -> Iterator[str]:
         yield f"Training on {copies * len(data.labels):,} images: {seconds:.1f} s, {peak:,.0f} MB"
 
 
-def _fit(data: Images, loss: str, reg: float, target: float) -> float:
+def _fit(data: Decoded, loss: str, reg: float, target: float) -> float:
     start = time.perf_counter()
     summary = wxb_trainer.train((data.pixels, data.labels), loss=loss, reg=reg).summary
     assert summary.objective <= target, f"{summary.objective} is above {target}"
@@ -87,7 +87,7 @@ def _sklearn(*arguments: object) -> float:
     return _SVM_SECONDS if result.returncode == -signal.SIGALRM else float(result.stdout)
 
 
-def _saved(data: Images) -> Path:
+def _saved(data: Decoded) -> Path:
     np.savez(file := WORK / "arrays.npz", images=data.pixels, labels=data.labels)
     return file
 

@@ -14,10 +14,10 @@ from threadpoolctl import threadpool_limits
 
 import wxb
 from wxb.arrays import Bytes, Floats, Integers
+from wxb.images import Rule
 from wxb.locate import BUNDLED
 from wxb_trainer.datasets import open_data
-from wxb_trainer.datasets.parts import Images
-from wxb_trainer.encoding.stream import decode
+from wxb_trainer.encoding.stream import Decoded, decode_all
 
 
 def flat(pixels: Bytes) -> Floats:
@@ -32,7 +32,7 @@ def by_score(model: wxb.Model, pixels: Bytes) -> Integers:
     return np.asarray(model.scores(pixels).argmax(axis=1))
 
 
-def report(name: str, size: int, classify: Callable[[Bytes], Integers], test: Images) -> None:
+def report(name: str, size: int, classify: Callable[[Bytes], Integers], test: Decoded) -> None:
     accuracy = (classify(test.pixels) == test.labels).mean()
     seconds = []
     with threadpool_limits(1):  # One image at a time on one core, as a service would get them.
@@ -45,7 +45,7 @@ def report(name: str, size: int, classify: Callable[[Bytes], Integers], test: Im
 
 def main(data: str = "cifar10") -> None:
     with open_data(data) as parts:
-        train, test = (decode([parts[part]()], (32, 32, 3), part) for part in ("train", "test"))
+        train, test = (decode_all(parts[part](), Rule((32, 32, 3))) for part in ("train", "test"))
     print(f"{'':22} {'accuracy':>8} {'stored':>12} {'per image':>13}")
     for name in "cifar10-softmax", "cifar10-svm", "cifar10-patches":
         file = BUNDLED / f"{name}.npz"

@@ -7,7 +7,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.processes import Server
-from tests.samples import HOSTILE, model_bytes
+from tests.samples import HOSTILE, encoder_graph, model_bytes
+
+os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 settings.register_profile(
     "seeded",
@@ -23,6 +25,49 @@ def given_by(setting, what):
     if not os.environ.get(setting):
         pytest.skip(f"set {setting} to {what}")
     return Path(os.environ[setting]).absolute()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """No test reads or fills the user's cache."""
+    os.environ["WXB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def weights():
+    """A folder with both pretrained encoders' weights, which are downloaded if it lacks them."""
+    folder = given_by("WXB_TEST_WEIGHTS", "a folder into which 110 MB may be downloaded")
+    from wxb_trainer.encoders import dinov2, mobilenet
+    from wxb_trainer.encoders.weights import find_weights
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WXB_CACHE", str(folder))
+        find_weights("dinov2", dinov2.WEIGHTS, None)
+        find_weights("mobilenet", mobilenet.WEIGHTS, None)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def photo_sets(test_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    for name in "flowers", "waste", "steel":
+        subprocess.run(["tar", "xf", test_data / f"data/{name}.tar", "-C", folder], check=True)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def torch_python():
+    return (
+        given_by("WXB_TEST_TORCH", "a virtual environment with timm and onnxscript") / "bin/python"
+    )
+
+
+@pytest.fixture
+def own_encoder(tmp_path):
+    pytest.importorskip("onnxruntime")
+    (tmp_path / "own.onnx").write_bytes(encoder_graph())
+    return tmp_path / "own.onnx"
 
 
 @pytest.fixture(scope="session")

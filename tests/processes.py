@@ -19,7 +19,8 @@ WXB = str(Path(sys.executable).with_name("wxb"))
 
 
 def environment(**more):
-    return {k: v for k, v in os.environ.items() if not k.startswith("WXB_")} | more
+    kept = {k: v for k, v in os.environ.items() if not k.startswith("WXB_") or k == "WXB_CACHE"}
+    return kept | {name: str(value) for name, value in more.items()}
 
 
 def wxb(*arguments, cwd=None, limits=None, command=WXB, **variables):

@@ -83,3 +83,40 @@ def formula(file, pixels):
 
 def scores_in(answer):
     return {each["label"]: each["score"] for each in answer["classes"]}
+
+
+def encoder_graph(side=16, maps=True, opset=13, seed=0, edit=lambda model: None):
+    """A small encoder of the user's own: eight random 4×4 filters, at a stride of 4."""
+    from onnx import TensorProto, helper, numpy_helper
+
+    kernels = np.random.default_rng(seed).normal(0, 1, (8, 3, 4, 4)).astype(np.float32)
+    nodes = [
+        helper.make_node("Conv", ["image", "kernels"], ["z"], strides=[4, 4]),
+        helper.make_node("Relu", ["z"], ["maps"]),
+        helper.make_node("GlobalAveragePool", ["maps"], ["pooled"]),
+        helper.make_node("Flatten", ["pooled"], ["vector"]),
+    ]
+    name, shape = ("maps", ["N", 8, "h", "w"]) if maps else ("vector", ["N", 8])
+    graph = helper.make_graph(
+        nodes[: 2 if maps else 4],
+        "own",
+        [helper.make_tensor_value_info("image", TensorProto.FLOAT, ["N", 3, side, side])],
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)],
+        [numpy_helper.from_array(kernels, "kernels")],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=8)
+    edit(model)
+    return model.SerializeToString()
+
+
+def write_photos(root, count=6, seed=0, side=80):
+    """A red or a blue square at a random place on a noisy ground."""
+    rng = np.random.default_rng(seed)
+    for name, colour in ("red", (255, 0, 0)), ("blue", (0, 0, 255)):
+        (root / name).mkdir(parents=True, exist_ok=True)
+        for index in range(count):
+            image = Image.fromarray(rng.integers(60, 200, (8, 8, 3), np.uint8)).resize((side, side))
+            left, top = rng.integers(0, side // 2, 2).tolist()
+            image.paste(colour, (left, top, left + side // 2, top + side // 2))
+            image.save(root / name / f"{seed}-{index}.png")
+    return root

@@ -4,6 +4,7 @@ import sys
 from PIL import Image
 
 from tests.samples import ROOT, write_folder
+from wxb_trainer import train
 
 
 def run(script, *arguments):
@@ -21,3 +22,11 @@ def test_nearest_neighbour_finds_easy_classes(tmp_path):
         write_folder(tmp_path / part, {"a": 3, "b": 3}, seed)
     lines = run("nearest_neighbour.py", tmp_path).splitlines()
     assert ["100.0%" in line for line in lines if line.startswith("nearest")] == [True, True]
+
+
+def test_a_timm_model_is_exported_and_trained_on(torch_python, photo_sets, tmp_path):
+    script = ROOT / "examples/export_encoder.py"
+    subprocess.run([torch_python, script, "resnet18.a1_in1k", tmp_path / "r.onnx"], check=True)
+    training = train(photo_sets / "steel/train", features=tmp_path / "r.onnx")
+    assert training.summary.validation.accuracy > 0.9
+    assert training.model.features.network.outputs["maps"].shape == (1, 7, 7, 512)

@@ -80,3 +80,20 @@ def test_all_test_images_over_http_match_evaluate_and_the_formula(cifar10, bundl
             confusion[labels.index(path.parent.name), labels.index(answer["label"])] += 1
     assert confusion.sum() == 10_000
     assert confusion.tolist() == wxb_json("evaluate", "cifar10-softmax", cifar10)["confusion"]
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "least"),
+    [
+        ("flowers", "auto", 0.94),
+        ("waste", "auto", 0.84),
+        ("steel", "auto", 0.98),
+        ("flowers", "mobilenet", 0.87),
+        ("waste", "mobilenet", 0.78),
+        ("steel", "mobilenet", 0.96),
+    ],
+)
+def test_accuracy_on_photos(photo_sets, weights, name, features, least):
+    training = train(photo_sets / name, features=features, weights=weights)
+    assert training.model.header.features == features.replace("auto", "dinov2")
+    assert training.summary.test.accuracy >= least

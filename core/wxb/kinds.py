@@ -12,7 +12,13 @@ class Kind(NamedTuple):
     suits: str
 
 
+OWN_ENCODER = "onnx"
+"""The kind of a model that was trained with --features FILE.onnx."""
+
 KINDS = {
     "pixels": Kind("Pixels", "small aligned images"),
     "patches": Kind("Patches", "small photos, with no download"),
+    "mobilenet": Kind("Encoder", "photos, where speed counts"),
+    "dinov2": Kind("Encoder", "photos, where accuracy counts"),
+    OWN_ENCODER: Kind("Encoder", "an encoder of your own"),
 }

@@ -13,13 +13,18 @@ from hypothesis import given, settings
 from tests.damage import damaged
 from tests.samples import RGB, SHIP, blobs, noise, write_folder
 from wxb import DataError
+from wxb.images import Rule
 from wxb_trainer import datasets, train
-from wxb_trainer.encoding.stream import decode
+from wxb_trainer.encoding.stream import decode_all
 
 
-def read(data, part="train", shape=RGB):
+def decoded(data, part="train"):
     with datasets.open_data(data) as parts:
-        return decode([parts[part]()], shape, "")
+        return decode_all(parts[part](), Rule(RGB))
+
+
+def read(data, part="train"):
+    return decoded(data, part).listing
 
 
 def counts(data, part="train"):
@@ -76,7 +81,7 @@ def test_unreadable_images_are_named_and_left_alone(tmp_path):
     (tmp_path / "a/1.png").write_bytes(b"")
     images = read(tmp_path)
     assert [file.filename for file in images.skipped] == ["a/1.png", "a/page.jpg"]
-    assert (images.filenames, images.labels.tolist()) == (
+    assert ([images.filename(n) for n in range(3)], images.labels.tolist()) == (
         ["a/0.png", "b/2.png", "b/3.png"],
         [0, 1, 1],
     )
@@ -211,9 +216,9 @@ def test_cifar_batches_are_read_plane_by_plane(tmp_path, form, packed):
         archive_of({f"batches/{n}": d for n, d in files.items()}, "tar.gz")
     )
     shutil.unpack_archive(tmp_path / "c.tar.gz", tmp_path / "c")
-    found = read(tmp_path / ("c.tar.gz" if packed else "c"), "test")
+    found = decoded(tmp_path / ("c.tar.gz" if packed else "c"), "test")
     assert (found.pixels == images).all()
-    assert (found.classes, found.labels.tolist()) == (["cat", "dog"], labels)
+    assert (found.listing.classes, found.labels.tolist()) == (["cat", "dog"], labels)
 
 
 def test_no_code_in_a_pickle_runs(tmp_path):

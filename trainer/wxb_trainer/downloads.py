@@ -1,4 +1,4 @@
-"""The data sets that are known by name, downloaded once to the user's cache."""
+"""Files that are downloaded once to the user's cache, and the data sets known by name."""
 
 import hashlib
 import os
@@ -55,32 +55,35 @@ KNOWN = {
 }
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("WXB_CACHE") or platformdirs.user_cache_dir("wxb"))
+
+
 def fetch(name: str) -> Path:
     """The data set's one file, or the folder of its several."""
-    download = KNOWN[name]
-    folder = Path(os.environ.get("WXB_CACHE") or platformdirs.user_cache_dir("wxb")) / name
-    for filename, checksum in download.checksums.items():
-        if not _is_intact(folder / filename, checksum):
-            _download(download.base_url + filename, folder / filename, checksum)
-    return folder if len(download.checksums) > 1 else folder / filename
+    known, folder = KNOWN[name], cache_folder() / name
+    remedy = f" Try again, or fetch it yourself into {folder}."
+    for filename, checksum in known.checksums.items():
+        if not is_intact(folder / filename, checksum):
+            download(known.base_url + filename, folder / filename, checksum, remedy)
+    return folder if len(known.checksums) > 1 else folder / filename
 
 
-def _is_intact(file: Path, checksum: str) -> bool:
+def is_intact(file: Path, checksum: str) -> bool:
     if not file.is_file():
         return False
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest() == checksum
 
 
-def _download(url: str, file: Path, checksum: str) -> None:
+def download(url: str, file: Path, checksum: str, remedy: str) -> None:
     import requests  # Slow to import, and most runs download nothing.
     import urllib3
 
-    remedy = f"Try again, or fetch it yourself into {file.parent}."
     digest = hashlib.sha256()
     try:
         with requests.get(
-            url, headers={"Accept-Encoding": "identity"}, stream=True, timeout=60
+            url, headers={"Accept-Encoding": "identity"}, stream=True, timeout=(15, 60)
         ) as response:
             response.raise_for_status()
             total = response.raw.length_remaining
@@ -93,6 +96,6 @@ def _download(url: str, file: Path, checksum: str) -> None:
                     digest.update(piece)
                     progress.update(copy.write(piece))
                 if digest.hexdigest() != checksum:
-                    raise DataError(f"{url} gave a file with the wrong checksum. {remedy}")
+                    raise DataError(f"{url} gave a file with the wrong checksum.{remedy}")
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-        raise DataError(f"Cannot download {url} ({error}). {remedy}") from error
+        raise DataError(f"Cannot download {url} ({error}).{remedy}") from error

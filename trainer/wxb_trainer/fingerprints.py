@@ -9,8 +9,19 @@ from wxb.arrays import Bytes, Integers
 Hashes = NDArray[np.uint64]
 
 
-def hashes(pixels: Bytes) -> Hashes:
-    """64 bits for each image."""
+MARKS = np.dtype([("hash", np.uint64), ("either_way", np.uint64)])
+"""A hash of an image's pixels, and one that is the same for its mirror image."""
+Marks = NDArray[np.void]
+
+
+def marks(pixels: Bytes) -> Marks:
+    result = np.empty(len(pixels), MARKS)
+    result["hash"] = _hashes(pixels)
+    result["either_way"] = np.minimum(result["hash"], _hashes(pixels[:, :, ::-1]))
+    return result
+
+
+def _hashes(pixels: Bytes) -> Hashes:
     return np.array([xxhash.xxh3_64_intdigest(image.tobytes()) for image in pixels], np.uint64)
 
 

@@ -8,6 +8,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -31,7 +32,7 @@ def each(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         return
     pending: deque[Future[R]] = deque()
     for item in items:
-        pending.append(_pool().submit(function, item))
+        pending.append(_pool().submit(copy_context().run, function, item))
         if len(pending) > 2 * _threads():
             yield pending.popleft().result()
     while pending:

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -13,9 +14,9 @@ from wxb.errors import ImageError
 from wxb.model import Model
 from wxb.results import Failure, Prediction
 from wxb.text import columns, percent, printable, unicode_name
+from wxb_trainer.datasets.parts import Sources
 from wxb_trainer.datasets.walk import image_files
-from wxb_trainer.encoding.stream import read_all
-from wxb_trainer.parallel import each, slices
+from wxb_trainer.encoding.stream import in_pieces, picture_of
 
 Results = list[Prediction | Failure]
 
@@ -27,7 +28,8 @@ _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?\Z)\s*[=+\-@]|[\t\r]")
 def classify_files(model: Model, paths: Sequence[str], top_k: int | None) -> Iterator[Results]:
     files = (f for path in paths for f in (image_files(path) if Path(path).is_dir() else [path]))
     while batch := list(islice(files, _AT_A_TIME)):
-        yield _classify(model, batch, top_k)
+        pieces = in_pieces(partial(_classify, model, top_k), batch, model.features.operations)
+        yield list(chain.from_iterable(pieces))
 
 
 def as_json_lines(results: Results) -> bytes:
@@ -70,18 +72,13 @@ def as_table(results: Results) -> bytes:
     return "".join(lines).encode()
 
 
-def _classify(model: Model, files: list[str], top_k: int | None) -> Results:
-    pictures = list(read_all(files, model.shape))
-    good = [picture for picture in pictures if not isinstance(picture, ImageError)]
-    # Threads pay only where numpy, and not Python, does most of the work.
-    step = 16 if model.features.operations > 1_000_000 else _AT_A_TIME
-    scored = chain.from_iterable(
-        each(lambda rows: model.classify(good[rows], top_k), slices(len(good), step))
-    )
+def _classify(model: Model, top_k: int | None, files: Sources) -> Results:
+    pictures = [picture_of(file, model.rule) for file in files]
+    scored = iter(model.classify([p for p in pictures if not isinstance(p, ImageError)], top_k))
     results: Results = [
         Failure(error=str(p), code=p.code) if isinstance(p, ImageError) else next(scored)
         for p in pictures
     ]
     for result, file in zip(results, files, strict=True):
-        result.filename = unicode_name(file)
+        result.filename = unicode_name(str(file))
     return results

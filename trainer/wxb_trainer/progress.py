@@ -8,6 +8,8 @@ from typing import Any, NoReturn
 
 from tqdm import tqdm
 
+from wxb.text import printable
+
 _shown = ContextVar("shown", default=False)
 
 
@@ -32,3 +34,9 @@ def bar(
         mininterval=0.1 if sys.stderr.isatty() else 10,  # A log file keeps every redraw.
         **style,
     )
+
+
+def note(text: str) -> None:
+    """A line above the bars."""
+    if _shown.get():
+        tqdm.write(printable(text), sys.stderr)

@@ -25,21 +25,23 @@ class Source(Struct, frozen=True):
 
 
 class Record(Struct, kw_only=True):
-    loss: str
     reg: float | None = None
     delta: float | None = None
     trained_on: Source | None = None
-    accuracy: dict[str, float] = field(default_factory=dict)
-    """On "training", "validation" and "test" images, as far as they were measured."""
     converged: bool = True
     search: list[Trial] = field(default_factory=list)
     curve: list[tuple[int, float]] = field(default_factory=list)
     """(iteration, objective) in the final fit."""
 
 
-def record_of(model: Model) -> Record:
+class StoredRecord(Record, kw_only=True):
+    accuracy: dict[str, float] = field(default_factory=dict)
+    """On "training", "validation" and "test" images, as far as they were measured."""
+
+
+def record_of(model: Model) -> StoredRecord:
     """The format leaves these keys open, so a file from another writer may have no record."""
     try:
-        return msgspec.convert(model.meta, Record)
+        return msgspec.convert(model.record, StoredRecord)
     except msgspec.ValidationError:
-        return Record(loss=model.meta["loss"])
+        return StoredRecord()

@@ -2,11 +2,12 @@
 
 from wxb.arrays import Shape
 from wxb.features.base import Arrays, Features, Gallery, numbers
+from wxb.features.encoder import Encoder
 from wxb.features.patches import Patches
 from wxb.features.pixels import Pixels
 from wxb.kinds import KINDS
 
-__all__ = ["Features", "Gallery", "Patches", "Pixels", "numbers", "stored_features"]
+__all__ = ["Encoder", "Features", "Gallery", "Patches", "Pixels", "numbers", "stored_features"]
 
 
 def stored_features(kind: str, shape: Shape, arrays: Arrays) -> Features:

@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wxb.arrays import Bytes, Floats, Shape
+
+if TYPE_CHECKING:
+    from wxb.graphs import Graph
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -33,7 +36,7 @@ class Gallery(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Features(ABC):
-    """The fields are arrays, stored in the model file under their own names."""
+    """The model file stores `arrays()`: by default the fields, under their own names."""
 
     @classmethod
     @abstractmethod
@@ -65,6 +68,10 @@ class Features(ABC):
     @abstractmethod
     def portrait(self, weights: Floats) -> Floats:
         """One class's row of W as a picture."""
+
+    @abstractmethod
+    def write(self, graph: "Graph", pixels: str) -> str:
+        """`encode` as ONNX operators."""
 
     def arrays(self) -> Arrays:
         return {field.name: getattr(self, field.name) for field in fields(self)}

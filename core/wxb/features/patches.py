@@ -8,7 +8,7 @@ docs/model-file.md has the formula.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,6 +16,9 @@ from numpy.typing import NDArray
 
 from wxb.arrays import Bytes, Floats, Shape
 from wxb.features.base import Arrays, Features, Gallery, Trace, numbers
+
+if TYPE_CHECKING:
+    from wxb.graphs import Graph
 
 _DARKNESS = 1000  # Keeps a nearly black patch's noise from being scaled up.
 _FLOOR = 1e-3  # Keeps the square root from magnifying rounding errors near zero.
@@ -103,6 +106,23 @@ class Patches(Features):
         patterns = np.concatenate([self.filters, -self.filters])[np.resize(np.argsort(-votes), 9)]
         framed = np.pad(patterns, ((0, 0), (0, 1), (0, 1), (0, 0)))
         return np.vstack([np.hstack(list(row)) for row in np.split(framed, 3)])[:-1, :-1]
+
+    def write(self, graph: "Graph", pixels: str) -> str:
+        image = graph("Transpose", graph.floats(pixels), perm=[0, 3, 1, 2])
+        kernels, strides = (
+            self.filters.transpose(0, 3, 1, 2),
+            [_stride(*self.mean_image.shape[:2])] * 2,
+        )
+        averaging = np.full_like(kernels[:1], 1 / kernels[0].size)
+        power = graph(
+            "Conv", graph("Mul", image, image), averaging, [float(_DARKNESS)], strides=strides
+        )
+        z = graph("Div", graph("Conv", image, kernels, strides=strides), graph("Sqrt", power))
+        z = graph("Add", graph("Reshape", z, [0, 0, -1]), self.filter_bias[:, None])
+        both = graph("Relu", graph("Concat", z, graph("Neg", z), axis=1))
+        pooled = graph("Transpose", graph("MatMul", both, self._pooling.T), perm=[0, 2, 1])
+        x = graph("Flatten", graph("Sqrt", graph("Add", pooled, _FLOOR)))
+        return graph("Sub", x, self.feature_mean.ravel())
 
     @cached_property
     def _matrix(self) -> Floats:

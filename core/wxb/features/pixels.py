@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from wxb.arrays import Bytes, Floats, Shape
 from wxb.features.base import Arrays, Features, Gallery, Trace, numbers
+
+if TYPE_CHECKING:
+    from wxb.graphs import Graph
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,3 +46,6 @@ class Pixels(Features):
         padded = np.pad(weights.reshape(self.mean_image.shape), ((1, 1), (1, 1), (0, 0)), "edge")
         across = padded[:, :-2] + 2 * padded[:, 1:-1] + padded[:, 2:]
         return np.asarray((across[:-2] + 2 * across[1:-1] + across[2:]) / 16)
+
+    def write(self, graph: "Graph", pixels: str) -> str:
+        return graph("Flatten", graph("Sub", graph.floats(pixels), self.mean_image))

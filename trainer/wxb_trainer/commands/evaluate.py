@@ -43,15 +43,14 @@ def evaluate(model_name: str, data: str, report: Path | None, as_json: bool) -> 
 
     check_suffix(report, ".html", ".htm")
     model = load(model_name)
-    with progress.showing():
-        images = evaluation.read_held_out(data, model)
-        verdicts = evaluation.judge(model, images)
-    result = evaluation.summarise(model, images, verdicts)
-    if report:
-        from wxb_trainer.report import write_report
+    with progress.showing(), datasets.open_data(data) as parts:
+        outcomes = evaluation.judge(model, parts[datasets.held_out_part(parts)]())
+        result = evaluation.summarise(model, outcomes)
+        if report:
+            from wxb_trainer.report import write_report
 
-        write_report(report, model, datasets.name_of(data), images, verdicts, result)
-        show([f"Wrote {report}"], err=True)
+            write_report(report, model, datasets.name_of(data), outcomes, result)
+            show([f"Wrote {report}"], err=True)
     show(skipped_lines(result.skipped), err=True)
     if as_json:
         import msgspec

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     "--templates",
     type=click.Path(dir_okay=False, path_type=Path),
     metavar="FILE.png",
-    help="Draw each class's template, or a patch model's filters.",
+    help="Draw each class's template or weights, or a patch model's filters.",
 )
 @json_option
 def inspect(model_name: str, templates: Path | None, as_json: bool) -> None:
@@ -51,7 +51,10 @@ def _facts(model: "Model") -> Iterator[tuple[str, str]]:
     settings = [
         f", {sign} = {n:g}" for sign, n in (("λ", record.reg), ("Δ", record.delta)) if n is not None
     ]
-    yield "Loss", record.loss + "".join(settings) + " (not converged)" * (not record.converged)
+    yield (
+        "Loss",
+        model.header.loss + "".join(settings) + " (not converged)" * (not record.converged),
+    )
     if source := record.trained_on:
         yield (
             "Trained on",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from wxb.kinds import KINDS
 from wxb.options import flags
 from wxb.text import listing, percent
 from wxb_trainer.commands.output import json_option, show, show_json, skipped_lines, table
@@ -34,20 +35,18 @@ def train(data: str, out: Path | None, as_json: bool, **options: Any) -> None:
     DATA is a folder with one folder for each class, a zip or tar of one, a CSV of file and label,
     an .npz, a folder of CIFAR-10 batches or IDX files, or the name cifar10 or fashion-mnist.
     """
-    import msgspec
-
     from wxb import locate
     from wxb_trainer import datasets, training
 
-    kind = "" if options["features"] == Options.features else f"-{options['features']}"
+    kind = "" if options["features"] in ("auto", "pixels") else f"-{Path(options['features']).stem}"
     out = out or locate.LOCAL / f"{datasets.name_of(data)}-{options['loss']}{kind}.npz"
     result = training.train(data, out=out, progress=True, **options)
     show(_warnings(result.summary), err=True)
     if as_json:
         identity = {"model": result.model.name, "version": result.model.version, "out": str(out)}
-        show_json(identity | msgspec.to_builtins(result.summary))
+        show_json(identity | {"features": result.model.header.features} | result.summary.as_json())
     else:
-        show(table(list(_summary(result, out)), left=2))
+        show(table(list(_summary(result, out, options["features"] == "auto")), left=2))
 
 
 def _warnings(summary: "Summary") -> Iterator[str]:
@@ -59,14 +58,15 @@ def _warnings(summary: "Summary") -> Iterator[str]:
         )
 
 
-def _summary(result: "Training", out: Path) -> Iterator[tuple[str, str]]:
+def _summary(result: "Training", out: Path, automatic: bool) -> Iterator[tuple[str, str]]:
     model, summary = result.model, result.summary
     validation, test = summary.validation, summary.test
     shape = "×".join(map(str, model.shape))
-    yield "Model", f"{out} ({summary.loss} on {model.header.features}, version {model.version})"
+    yield "Model", f"{out} ({summary.loss}, version {model.version})"
+    yield "Features", _features(model.header.features, automatic)
     counts = f"{summary.images:,} used, {len(summary.skipped):,} skipped"
     yield "Images", f"{counts}; {len(model.labels):,} classes, {shape}"
-    how = "as given" if not summary.not_validated else "a guess, since no image could be held out"
+    how = "as given" if summary.reg_given else "a guess, since no image could be held out"
     if validation:
         tried = [trial.reg for trial in summary.search]
         how = f"the best from {min(tried):g} to {max(tried):g}, by {validation.method}"
@@ -94,3 +94,12 @@ def _summary(result: "Training", out: Path) -> Iterator[tuple[str, str]]:
     if test and test.unknown_classes:
         yield "Only in test", f"{listing(list(test.unknown_classes))}: left out of the figures"
     yield "Serve it", f"wxb serve {shlex.quote(str(out))}"
+
+
+def _features(kind: str, automatic: bool) -> str:
+    chosen = f"{kind}, chosen for {KINDS[kind].suits}" if automatic else kind
+    if kind == "dinov2":
+        return f"{chosen}. --features mobilenet is quicker; --size 224 sees more detail"
+    if kind == "pixels":
+        return f"{chosen}. For photos, --features patches or dinov2 is far more accurate"
+    return f"{chosen}. --features dinov2 is slower, and often more accurate"

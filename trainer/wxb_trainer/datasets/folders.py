@@ -57,7 +57,7 @@ def _classes(root: Path, part: Path, unused: Sequence[Skipped] = ()) -> Listing:
     names: list[str] = []
     folders = subfolders(part)
     for folder in folders:
-        found = [path[start:] for path in image_files(folder, frozenset([str(part.resolve())]))]
+        found = list(image_files(folder, frozenset([str(part.resolve())])))
         paths += found
         names += [unicode_name(folder.name)] * len(found)
     loose = [unicode_name(entry.path[start:]) for entry in entries(part) if is_image(entry)]

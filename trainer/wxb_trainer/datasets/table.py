@@ -80,7 +80,7 @@ def _plainly(label: str) -> str | float:
 
 def _listing(file: Path, pairs: list[tuple[str, str]]) -> Listing:
     paths, names = zip(*pairs, strict=True)
-    return Listing(list(paths), *numbered(names), file.parent)
+    return Listing([str(file.parent / path) for path in paths], *numbered(names), file.parent)
 
 
 def _rows(file: Path) -> tuple[list[_Row], int]:

@@ -1,48 +1,63 @@
-"""Room for N×D bytes: in memory if they are few, else in a temporary file."""
+"""Room for N×D numbers: in memory if they are few, else in a temporary file."""
 
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from wxb.arrays import Bytes, Integers
+from wxb.arrays import Integers
 from wxb.errors import WxbError
 
 IN_MEMORY_BYTES = 2**30
 
 
+class MemoryRows:
+    def __init__(self, most: int, width: int, dtype: type[np.generic]) -> None:
+        self._room, self.shape = np.empty((most, width), dtype), (0, width)
+
+    def append(self, block: NDArray[Any]) -> None:
+        (count, width), block = self.shape, block.reshape(-1, self.shape[1])
+        self._room[count : count + len(block)] = block
+        self.shape = count + len(block), width
+
+    def __getitem__(self, rows: slice | Integers, /) -> NDArray[Any]:
+        return self._room[rows]
+
+
 class DiskRows:
     """Read on demand, and not mapped: a mapping counts as our memory, and dies on a full disk."""
 
-    def __init__(self, file: IO[bytes], shape: tuple[int, int]) -> None:
-        self._file, self.shape = file, shape
+    def __init__(self, file: IO[bytes], width: int, dtype: type[np.generic]) -> None:
+        self._file, self._dtype, self.shape = file, dtype, (0, width)
+        self._row_bytes = width * np.dtype(dtype).itemsize
 
-    def __setitem__(self, rows: slice, block: Bytes) -> None:
-        self._file.seek(rows.start * self.shape[1])
-        self._file.write(block.tobytes())
-        self._file.flush()
+    def append(self, block: NDArray[Any]) -> None:
+        try:
+            self._file.write(block.tobytes())
+            self._file.flush()
+        except OSError as error:
+            raise WxbError(
+                f"Cannot keep the encoded images in {tempfile.gettempdir()}: {error.strerror}. "
+                "Point TMPDIR at a larger disk, or use fewer --filters or a smaller --size."
+            ) from error
+        self.shape = self._file.tell() // self._row_bytes, self.shape[1]
 
-    def __getitem__(self, rows: slice | Integers, /) -> Bytes:
+    def __getitem__(self, rows: slice | Integers, /) -> NDArray[Any]:
         if not isinstance(rows, slice):
             return np.concatenate([self[row : row + 1] for row in rows.tolist()])
-        width = self.shape[1]
-        data = os.pread(self._file.fileno(), (rows.stop - rows.start) * width, rows.start * width)
-        return np.frombuffer(data, np.uint8).reshape(-1, width)
+        size, start = (rows.stop - rows.start) * self._row_bytes, rows.start * self._row_bytes
+        data = os.pread(self._file.fileno(), size, start)
+        return np.frombuffer(data, self._dtype).reshape(-1, self.shape[1])
 
 
 @contextmanager
-def byte_rows(count: int, width: int) -> Iterator[Bytes | DiskRows]:
-    if count * width <= IN_MEMORY_BYTES:
-        yield np.empty((count, width), np.uint8)
-        return
-    try:
+def room_for(most: int, width: int, dtype: type[np.generic]) -> Iterator[MemoryRows | DiskRows]:
+    if most * width * np.dtype(dtype).itemsize <= IN_MEMORY_BYTES:
+        yield MemoryRows(most, width, dtype)
+    else:
         with tempfile.TemporaryFile(prefix="wxb-") as file:
-            yield DiskRows(file, (count, width))
-    except OSError as error:
-        raise WxbError(
-            f"Cannot keep {count * width / 1e9:.1f} GB of features in {tempfile.gettempdir()}: "
-            f"{error.strerror}. Point TMPDIR at a larger disk, or use fewer --filters."
-        ) from error
+            yield DiskRows(file, width, dtype)

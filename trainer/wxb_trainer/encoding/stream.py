@@ -1,80 +1,170 @@
-"""From listings to pixels of one shape, through the core's decoder."""
+"""Reading, decoding, hashing and encoding images a few at a time, so that no pixels pile up."""
 
-import os
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from wxb.arrays import Bytes, Shape
+from wxb.arrays import Bytes, Floats, Integers
 from wxb.errors import ImageError
-from wxb.images import Picture, Rule, read_image
-from wxb.text import unicode_name
-from wxb_trainer.datasets.parts import Images, Listing, Skipped, matched
+from wxb.images import Picture, Rule, read_bytes, read_image
+from wxb_trainer import fingerprints
+from wxb_trainer.datasets.parts import Listing, Skipped, Source, Sources
+from wxb_trainer.encoding.cache import FeatureCache
+from wxb_trainer.fingerprints import Marks
 from wxb_trainer.parallel import each, slices
-from wxb_trainer.progress import bar
+from wxb_trainer.progress import bar, note
+
+Rows = NDArray[Any]
+T = TypeVar("T")
 
 _THREADED_BYTES = 8192
+_THREADED_OPERATIONS = 1_000_000
+_LONG_SECONDS = 60
 
 
-def decode(listings: Sequence[Listing], shape: Shape, title: str) -> Images:
-    """The listings as one set, with their classes matched by name and bad files left out."""
-    classes = list(listings[0].classes)
-    for listing in listings[1:]:
-        places = matched(listing.classes, classes)
-        classes += [listing.classes[k] for k in np.unique(listing.labels) if places[k] < 0]
-    labels = np.concatenate([matched(each.classes, classes)[each.labels] for each in listings])
-    origins = np.repeat(range(len(listings)), [len(each.labels) for each in listings])
-    first = listings[0].images
-    if len(listings) == 1 and isinstance(first, np.ndarray) and first.shape[1:] == shape:
-        return Images(first, labels, classes, origins, None, [])
+@dataclass(frozen=True)
+class Encoding:
+    """How an image becomes a row of numbers."""
 
-    pixels = np.empty((len(labels), *shape), np.uint8)
-    usable = np.ones(len(labels), bool)
-    filenames: list[str] = []
-    skipped = [file for listing in listings for file in listing.skipped]
-    seen = kept = 0
-    with bar(title, len(labels)) as progress:
-        for listing in listings:
-            for index, picture in enumerate(_pictures(listing, shape)):
-                source = listing.images[index]
-                name = unicode_name(source) if isinstance(source, str) else f"image {index}"
-                if isinstance(picture, ImageError):
-                    usable[seen] = False
-                    skipped.append(Skipped(name, str(picture)))
-                else:
-                    pixels[kept] = picture.pixels
-                    filenames.append(name)
-                    kept += 1
-                seen += 1
-                progress.update()
-    return Images(pixels[:kept], labels[usable], classes, origins[usable], filenames, skipped)
+    rule: Rule
+    encode: Callable[[Bytes], Rows] | None = None
+    """Without it, the row is the pixels themselves."""
+    operations: int = 0
+    """Roughly how many multiplications `encode` takes for one image."""
+    cached_as: bytes | None = None
+    """If the rows are worth caching, something that differs for every `encode`."""
+    mean: Floats | None = None
+    """Subtracted from the rows, after the cache."""
+    quicker: str = ""
+    """What to suggest if it is going to take long."""
+
+    def rows(self, pixels: Bytes) -> Rows:
+        return self.encode(pixels) if self.encode else pixels
+
+    def with_mirrored_copies(self) -> "Encoding":
+        """Gives N×2×D: each image, and its mirror image."""
+        return replace(
+            self,
+            encode=lambda pixels: np.stack([self.rows(pixels), self.rows(pixels[:, :, ::-1])], 1),
+            cached_as=self.cached_as and self.cached_as + b"mirrored",
+        )
 
 
-def read_all(sources: Sequence[str] | Bytes, shape: Shape) -> Iterable[Picture | ImageError]:
-    """Each source's picture, or what is wrong with it, in order."""
+class Piece(NamedTuple):
+    """Some neighbouring images. Those that could not be read have no row and no marks."""
 
-    def read(chunk: slice) -> list[Picture | ImageError]:
-        return [_picture(source, shape) for source in sources[chunk]]
-
-    # Photos decode outside Python's lock and gain from threads; thumbnails only fight over it.
-    large = False
-    with suppress(OSError, ValueError):
-        sizes = [os.stat(path).st_size for path in sources[:16] if isinstance(path, str)]  # noqa: PTH116
-        large = sum(sizes) > _THREADED_BYTES * len(sizes)
-    chunks = each(read, slices(len(sources), 8)) if large else map(read, slices(len(sources), 256))
-    return (picture for chunk in chunks for picture in chunk)
+    rows: Rows
+    marks: Marks
+    errors: dict[int, ImageError]
 
 
-def _pictures(listing: Listing, shape: Shape) -> Iterable[Picture | ImageError]:
-    if isinstance(listing.images, np.ndarray):
-        return read_all(listing.images, shape)
-    root = f"{listing.root}{os.sep}"
-    return read_all([name if name[0] == os.sep else root + name for name in listing.images], shape)
+class Decoded(NamedTuple):
+    pixels: Bytes
+    labels: Integers
+    listing: Listing
 
 
-def _picture(source: str | Bytes, shape: Shape) -> Picture | ImageError:
+def read(
+    listing: Listing, encoding: Encoding, title: str, keep: Callable[[Rows, Integers], object]
+) -> tuple[Listing, Marks]:
+    """Hand rows and their labels to `keep`, in order. Returns the readable images, with marks."""
+    count, done, advice = len(listing.labels), 0, encoding.quicker
+    readable, skipped = np.ones(count, bool), list(listing.skipped)
+    marks = [np.empty(0, fingerprints.MARKS)]
+    with bar(title, count) as progress, closing(_pieces(listing.images, encoding)) as pieces:
+        for piece in pieces:
+            for place, error in piece.errors.items():
+                readable[done + place] = False
+                skipped.append(Skipped(listing.filename(done + place), str(error)))
+            span = slice(done, done := done + len(piece.marks) + len(piece.errors))
+            if len(piece.marks):
+                rows = piece.rows if encoding.mean is None else piece.rows - encoding.mean
+                keep(rows, listing.labels[span][readable[span]])
+                marks.append(piece.marks)
+            progress.update(done - span.start)
+            seconds = progress.format_dict["elapsed"]
+            if advice and seconds > 3 and (left := seconds / done * (count - done)) > _LONG_SECONDS:
+                note(f"This will take about {left / 60:,.0f} min more. {advice}")
+                advice = ""
+    if not readable.all():
+        listing = replace(listing.only(np.flatnonzero(readable)), skipped=skipped)
+    return listing, np.concatenate(marks)
+
+
+def decode_all(listing: Listing, rule: Rule, title: str = "Reading") -> Decoded:
+    """Every picture at once, for a sample or a small set."""
+    pieces = [np.empty((0, *rule.shape), np.uint8)]
+    readable, _ = read(listing, Encoding(rule), title, lambda pixels, _: pieces.append(pixels))
+    return Decoded(np.concatenate(pieces), readable.labels, readable)
+
+
+def in_pieces(work: Callable[[Sources], T], sources: Sources, operations: int) -> Iterator[T]:
+    """`work` on a few sources at a time, in order."""
+    # Photos and encoders work outside Python's lock and gain from threads. Thumbnails only fight
+    # over it.
+    if operations < _THREADED_OPERATIONS and not _are_large(sources[:16]):
+        return (work(sources[piece]) for piece in slices(len(sources), 256))
+    step = 4 if operations > 100 * _THREADED_OPERATIONS else 16
+    return each(lambda piece: work(sources[piece]), slices(len(sources), step))
+
+
+def _pieces(sources: Sources, encoding: Encoding) -> Generator[Piece, None, None]:
+    if not encoding.cached_as:
+        yield from in_pieces(partial(_encoded, encoding), sources, encoding.operations)
+        return
+    with closing(FeatureCache(encoding.cached_as, encoding.rule)) as cache:
+        yield from in_pieces(partial(_through_cache, cache, encoding), sources, encoding.operations)
+
+
+def _encoded(encoding: Encoding, sources: Sources) -> Piece:
+    if isinstance(sources, np.ndarray) and sources.shape[1:] == encoding.rule.shape:
+        pixels, errors = sources, {}
+    else:
+        pictures = [picture_of(source, encoding.rule) for source in sources]
+        errors = {place: p for place, p in enumerate(pictures) if isinstance(p, ImageError)}
+        good = [picture.pixels for picture in pictures if isinstance(picture, Picture)]
+        pixels = np.array(good, np.uint8).reshape(-1, *encoding.rule.shape)
+    rows = encoding.rows(pixels) if len(pixels) else np.empty(0)
+    return Piece(rows, fingerprints.marks(pixels), errors)
+
+
+def picture_of(source: Source, rule: Rule) -> Picture | ImageError:
     try:
-        return read_image(source, Rule(shape))
+        return read_image(source, rule)
     except ImageError as error:
         return error.bare()
+
+
+def _through_cache(cache: FeatureCache, encoding: Encoding, sources: Sources) -> Piece:
+    rows, marks, errors, fresh = [], [], {}, {}
+    for place, source in enumerate(sources):
+        try:
+            # The bytes that make the key are those that are decoded, even if the file changes.
+            content = source if isinstance(source, np.ndarray) else read_bytes(source)
+            if (entry := cache.get(key := cache.key(content))) is None:
+                pixels = read_image(content, encoding.rule).pixels[None]
+                entry = fresh[key] = encoding.rows(pixels).ravel(), fingerprints.marks(pixels)
+        except ImageError as error:
+            errors[place] = error.bare()
+        else:
+            rows.append(entry[0])
+            marks.append(entry[1])
+    cache.put(fresh)
+    return Piece(np.array(rows), np.array(marks, fingerprints.MARKS).ravel(), errors)
+
+
+def _are_large(sources: Sources) -> bool:
+    def size(source: Source) -> int:
+        if not isinstance(source, str):
+            return len(source) if isinstance(source, bytes) else source.size
+        with suppress(OSError, ValueError):
+            return Path(source).stat().st_size
+        return 0
+
+    return sum(map(size, sources)) > _THREADED_BYTES * len(sources)

@@ -8,16 +8,20 @@ from msgspec import Struct
 from threadpoolctl import threadpool_limits
 
 from wxb.arrays import Floats, Integers
-from wxb.errors import DataError
+from wxb.errors import DataError as DataError
 from wxb.locate import load
 from wxb.model import Model
-from wxb.text import listing
+from wxb.text import listing as listing
 from wxb_trainer import datasets, fingerprints
-from wxb_trainer.datasets.parts import Images, Skipped, matched
-from wxb_trainer.encoding.stream import decode
+from wxb_trainer.datasets.checks import check_overlap
+from wxb_trainer.datasets.parts import Listing, Skipped, matched
+from wxb_trainer.encoding import stream
+from wxb_trainer.encoding.recipes import encoding_of
+from wxb_trainer.fingerprints import Marks
 from wxb_trainer.optim.losses import Softmax
-from wxb_trainer.parallel import each, slices
-from wxb_trainer.progress import bar
+from wxb_trainer.parallel import each as each
+from wxb_trainer.parallel import slices as slices
+from wxb_trainer.progress import bar as bar
 
 _BINS = 15
 _TOP_K = 1, 2, 3, 5
@@ -70,9 +74,11 @@ class Evaluation(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 @dataclass(frozen=True)
-class Verdicts:
-    """What the model said of each image. `truths` is −1 for a class that it lacks."""
+class Outcomes:
+    """What the model said of each readable image. `truths` is −1 for a class that it lacks."""
 
+    images: Listing
+    marks: Marks
     truths: Integers
     guesses: Integers
     ranks: Integers
@@ -85,66 +91,45 @@ class Verdicts:
 def evaluate(model: Model | str | os.PathLike[str], data: datasets.Data) -> Evaluation:
     """Measure a model on `data`: on its test part, if it has one."""
     model = model if isinstance(model, Model) else load(model)
-    images = read_held_out(data, model)
-    return summarise(model, images, judge(model, images))
-
-
-def read_held_out(data: datasets.Data, model: Model) -> Images:
     with datasets.open_data(data) as parts:
-        return decode([parts[datasets.held_out_part(parts)]()], model.shape, "Reading")
+        return summarise(model, judge(model, parts[datasets.held_out_part(parts)]()))
 
 
-def check_overlap(images: Images, labels: list[str] | tuple[str, ...]) -> None:
-    if not len(images.labels):
-        cause = (
-            f" {images.skipped[0].filename}: {images.skipped[0].error}" if images.skipped else ""
-        )
-        raise DataError(f"There are no readable images to measure on.{cause}")
-    if (matched(images.classes, labels)[images.labels] < 0).all():
-        raise DataError(
-            f"The data's classes ({listing(images.classes)}) have no name in common with the "
-            f"model's ({listing(labels)}). Rename them; an .npz can name them in 'class_names'."
-        )
-
-
-def judge(model: Model, images: Images) -> Verdicts:
+def judge(model: Model, images: Listing) -> Outcomes:
     check_overlap(images, model.labels)
-    truths = matched(images.classes, model.labels)[images.labels]
+    places, pieces = matched(images.classes, model.labels), []
 
-    def part(rows: slice) -> tuple[Integers, Integers, Floats, Floats]:
-        (scores, winners, probabilities), true = model.answers(images.pixels[rows]), truths[rows]
+    def keep(x: Floats, labels: Integers) -> None:
+        (scores, winners, probabilities), true = model.answers_for(x), places[labels]
         own = scores[np.arange(len(true)), true][:, None]
         before = (scores > own) | ((scores == own) & (np.arange(scores.shape[1]) < true[:, None]))
         confidence = scores - own if probabilities is None else probabilities
-        return winners, before.sum(1), confidence.max(1), Softmax()(scores, true)[0]
+        pieces.append((true, winners, before.sum(1), confidence.max(1), Softmax()(scores, true)[0]))
 
-    pieces = []
-    with threadpool_limits(1), bar("Scoring", len(truths)) as progress:
-        for piece in each(part, slices(len(truths), 512)):
-            pieces.append(piece)
-            progress.update(len(piece[0]))
-    return Verdicts(truths, *map(np.concatenate, zip(*pieces, strict=True)))
+    with threadpool_limits(1):
+        images, marks = stream.read(images, encoding_of(model), "Scoring", keep)
+    check_overlap(images, model.labels)
+    return Outcomes(images, marks, *map(np.concatenate, zip(*pieces, strict=True)))
 
 
-def summarise(model: Model, images: Images, verdicts: Verdicts) -> Evaluation:
-    known = verdicts.truths >= 0
-    ranks, count = verdicts.ranks[known], int(known.sum())
-    matrix = confusion(verdicts.truths[known], verdicts.guesses[known], len(model.labels))
+def summarise(model: Model, outcomes: Outcomes) -> Evaluation:
+    images = outcomes.images
+    known = outcomes.truths >= 0
+    ranks, count = outcomes.ranks[known], int(known.sum())
+    matrix = confusion(outcomes.truths[known], outcomes.guesses[known], len(model.labels))
     unknown = zip(*np.unique(images.labels[~known], return_counts=True), strict=True)
     bins = (
-        _reliability(verdicts.confidences[known], ranks == 0) if model.has_probabilities else None
+        _reliability(outcomes.confidences[known], ranks == 0) if model.has_probabilities else None
     )
     return Evaluation(
         images=count,
         accuracy=float((ranks == 0).mean()),
         baseline=float(matrix.sum(axis=1).max() / count),
-        on_training_data=fingerprints.is_mostly_from(
-            fingerprints.hashes(images.pixels), model.fingerprint
-        ),
+        on_training_data=fingerprints.is_mostly_from(outcomes.marks["hash"], model.fingerprint),
         top_k={k: float((ranks < k).mean()) for k in _TOP_K if k < len(model.labels)},
         classes=class_results(model.labels, matrix),
         confusion=matrix.tolist(),
-        log_loss=float(verdicts.log_losses[known].mean(dtype=float)) if bins else None,
+        log_loss=float(outcomes.log_losses[known].mean(dtype=float)) if bins else None,
         calibration_error=sum(b.images * abs(b.confidence - b.accuracy) for b in bins) / count
         if bins
         else None,

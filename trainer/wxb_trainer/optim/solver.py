@@ -57,18 +57,18 @@ class Solver:
     def fit(
         self,
         reg: float,
-        importance: Floats | None = None,
+        sample_weight: Floats | None = None,
         slack: float = 1.0,
         max_iterations: int = MAX_ITERATIONS,
     ) -> Fit:
-        """Minimise the mean loss, weighted by `importance`, plus reg·ΣW².
+        """Minimise the mean loss, weighted by `sample_weight`, plus reg·ΣW².
 
         It aims to stop within `slack` times the loss's relative tolerance of the optimum.
         """
         reg = max(reg, _LEAST_REG)
-        if importance is None:
-            importance = np.ones(self.matrix.count, np.float32)
-        objective = Objective(self.loss, self.labels, importance / importance.sum(), reg)
+        if sample_weight is None:
+            sample_weight = np.ones(self.matrix.count, np.float32)
+        objective = Objective(self.loss, self.labels, sample_weight / sample_weight.sum(), reg)
         tolerance = slack * (HINGE_TOLERANCE if isinstance(self.loss, Hinge) else SMOOTH_TOLERANCE)
         if rounded := self._rounded(reg):
             return self._fit_margins(objective, rounded, tolerance, max_iterations)

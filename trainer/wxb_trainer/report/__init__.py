@@ -9,12 +9,12 @@ import numpy as np
 from PIL import Image
 
 from wxb import pictures
+from wxb.features import Encoder
 from wxb.files import atomic_write
-from wxb.images import from_array
+from wxb.images import from_array, read_image
 from wxb.model import Model
 from wxb.text import percent
-from wxb_trainer.datasets.parts import Images
-from wxb_trainer.evaluation import Evaluation, Verdicts
+from wxb_trainer.evaluation import Evaluation, Outcomes
 from wxb_trainer.record import record_of
 from wxb_trainer.report import charts
 
@@ -22,7 +22,7 @@ _MISTAKES = 16
 
 
 def write_report(
-    path: Path, model: Model, data_name: str, images: Images, verdicts: Verdicts, result: Evaluation
+    path: Path, model: Model, data_name: str, outcomes: Outcomes, result: Evaluation
 ) -> None:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."),
@@ -39,24 +39,24 @@ def write_report(
         data_name=data_name,
         result=result,
         charts=charts.for_report(record, result),
-        templates=pictures.templates(model),
-        mistakes=_surest_mistakes(model, images, verdicts),
+        templates=None if isinstance(model.features, Encoder) else pictures.templates(model),
+        mistakes=_surest_mistakes(model, outcomes),
     )
     with atomic_write(path) as file:
         file.write(page.encode())
 
 
-def _surest_mistakes(model: Model, images: Images, verdicts: Verdicts) -> list[dict[str, Any]]:
-    wrong = np.flatnonzero((verdicts.truths >= 0) & (verdicts.guesses != verdicts.truths))
+def _surest_mistakes(model: Model, outcomes: Outcomes) -> list[dict[str, Any]]:
+    wrong = np.flatnonzero((outcomes.truths >= 0) & (outcomes.guesses != outcomes.truths))
     return [
         {
-            "picture": from_array(images.pixels[index]),
-            "filename": images.filenames[index] if images.filenames else f"image {index}",
-            "truth": model.labels[verdicts.truths[index]],
-            "guess": model.labels[verdicts.guesses[index]],
-            "confidence": float(verdicts.confidences[index]),
+            "picture": from_array(read_image(outcomes.images.images[index], model.rule).pixels),
+            "filename": outcomes.images.filename(index),
+            "truth": model.labels[outcomes.truths[index]],
+            "guess": model.labels[outcomes.guesses[index]],
+            "confidence": float(outcomes.confidences[index]),
         }
-        for index in wrong[np.argsort(-verdicts.confidences[wrong], kind="stable")[:_MISTAKES]]
+        for index in wrong[np.argsort(-outcomes.confidences[wrong], kind="stable")[:_MISTAKES]]
     ]
 
 

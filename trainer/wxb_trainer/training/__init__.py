@@ -2,29 +2,30 @@
 
 import os
 import tempfile
-from contextlib import nullcontext
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
-import numpy as np
 from threadpoolctl import threadpool_limits
 
-from wxb.arrays import Shape
 from wxb.errors import DataError, WxbError
 from wxb.header import Header
-from wxb.images import Rule
+from wxb.images import Picture, Rule
 from wxb.model import Model
 from wxb.modelfile import write_model
 from wxb.text import listing
 from wxb_trainer import datasets, evaluation, fingerprints
-from wxb_trainer.datasets.parts import Images, Listing
-from wxb_trainer.encoding.stream import decode
-from wxb_trainer.options import FILE_SIZE, Options
+from wxb_trainer.datasets.checks import check_classes, check_overlap
+from wxb_trainer.datasets.parts import Listing
+from wxb_trainer.encoding import encode, stream
+from wxb_trainer.encoding.choice import choose_kind
+from wxb_trainer.options import Options
 from wxb_trainer.progress import showing
-from wxb_trainer.record import Record, Source
-from wxb_trainer.training.fitting import Fitted, fit_images
+from wxb_trainer.training.fitting import fit
 from wxb_trainer.training.summary import Summary, Training
+
+__all__ = ["Summary", "Training", "train"]
 
 
 def train(
@@ -43,32 +44,25 @@ def train(
     chosen = Options(**options)
     if out is not None:
         _check_destination(Path(out), force, [data, test])
-    with showing(progress), threadpool_limits(1):
-        images, test_images = _read(data, test, chosen)
-        hashes = fingerprints.hashes(images.pixels)
-        fitted = fit_images(images, hashes, chosen)
-        meta = msgspec.to_builtins(_record(datasets.name_of(data), len(hashes), fitted, chosen))
+    with showing(progress), threadpool_limits(1), ExitStack() as cleanup:
+        images, tests = _listings(data, test, cleanup)
+        kind = choose_kind(images, chosen)
+        with encode(images, kind, chosen) as encoded:
+            weights, summary = fit(encoded, datasets.name_of(data), chosen)
         model = Model(
-            fitted.weights,
-            fitted.features,
+            weights,
+            encoded.features,
             tuple(images.classes),
-            Header(
-                loss=meta.pop("loss"),
-                features=chosen.features,
-                preprocessing=Rule(images.pixels.shape[1:]),
-            ),
-            meta,
-            fingerprint=fingerprints.fingerprint(hashes),
+            Header(loss=chosen.loss, features=kind, preprocessing=encoded.rule),
+            fingerprint=fingerprints.fingerprint(encoded.marks["hash"]),
         )
-        tested = None
-        if test_images:
-            tested = evaluation.summarise(model, test_images, evaluation.judge(model, test_images))
-    if tested and not tested.on_training_data:
-        meta["accuracy"]["test"] = tested.accuracy
+        if tests:
+            summary.test = evaluation.summarise(model, evaluation.judge(model, tests))
+    model = replace(model, record=summary.as_record())
     if out is not None:
         _check_destination(Path(out), force, [])  # Another run may have finished meanwhile.
         model = write_model(model, Path(out))
-    return Training(model, _summary(images, fitted, chosen, tested))
+    return Training(model, summary)
 
 
 def _check_destination(out: Path, force: bool, inputs: list[datasets.Data | None]) -> None:
@@ -89,85 +83,22 @@ def _check_destination(out: Path, force: bool, inputs: list[datasets.Data | None
         ) from error
 
 
-def _read(
-    data: datasets.Data, test: datasets.Data | None, options: Options
-) -> tuple[Images, Images | None]:
-    """The training and the test images. Every fault in either is found before the fit begins."""
-    with datasets.open_data(data) as parts:
-        if "train" not in parts:
-            raise DataError(f"The data has the parts {listing(list(parts))}, but none to train on.")
-        listings = [parts[name]() for name in ("train", "val") if name in parts]
-        shape = _shape(listings[0], options)
-        images = decode(listings, shape, "Reading")
-        _check_classes(images)
-        if test is None and "test" not in parts:
-            return images, None
-        with datasets.open_data(test) if test is not None else nullcontext(parts) as source:
-            tests = decode([source[datasets.held_out_part(source)]()], shape, "Reading test")
-    evaluation.check_overlap(tests, images.classes)
+def _listings(
+    data: datasets.Data, test: datasets.Data | None, cleanup: ExitStack
+) -> tuple[Listing, Listing | None]:
+    """The training and the test images. Faults in either are found before the long work begins."""
+    parts = cleanup.enter_context(datasets.open_data(data))
+    if "train" not in parts:
+        raise DataError(f"The data has the parts {listing(list(parts))}, but none to train on.")
+    images = parts["train"]().with_val(parts["val"]()) if "val" in parts else parts["train"]()
+    check_classes(images)
+    if test is not None:
+        parts = cleanup.enter_context(datasets.open_data(test))
+    elif "test" not in parts:
+        return images, None
+    tests = parts[datasets.held_out_part(parts)]()
+    check_overlap(tests, images.classes)
+    dot = Rule((1, 1, 3))
+    if not any(isinstance(stream.picture_of(source, dot), Picture) for source in tests.images):
+        check_overlap(stream.decode_all(tests, dot).listing, images.classes)
     return images, tests
-
-
-def _shape(source: Listing, options: Options) -> Shape:
-    own = source.images.shape[1:] if isinstance(source.images, np.ndarray) else None
-    height, width, channels = own or (FILE_SIZE, FILE_SIZE, 3)
-    return options.size or height, options.size or width, 1 if options.gray else min(channels, 3)
-
-
-def _check_classes(images: Images) -> None:
-    counts = np.bincount(images.labels, minlength=len(images.classes))
-    empty = [name for name, count in zip(images.classes, counts, strict=True) if not count]
-    example = ""
-    if images.skipped:
-        first = images.skipped[0]
-        example = (
-            f" {len(images.skipped):,} files were skipped, such as {first.filename}: {first.error}"
-        )
-    if not len(images.labels):
-        raise DataError(f"There are no readable images to train on.{example}")
-    if empty:
-        raise DataError(
-            f"The class {listing(empty)} is empty: it has no readable images. Add some, or remove "
-            f"the class.{example}"
-        )
-    if len(images.classes) < 2:
-        raise DataError(f"There is one class only, {images.classes[0]!r}. Give at least two.")
-
-
-def _record(name: str, images: int, fitted: Fitted, options: Options) -> Record:
-    accuracy = {"training": fitted.training_accuracy}
-    if fitted.validation:
-        accuracy["validation"] = fitted.validation.accuracy
-    curve = fitted.fit.curve
-    return Record(
-        loss=options.loss,
-        reg=fitted.reg,
-        delta=None if options.loss == "softmax" else options.delta,
-        trained_on=Source(name, images, options.mirror, options.balance, options.seed),
-        accuracy=accuracy,
-        converged=fitted.fit.converged,
-        search=fitted.trials,
-        curve=[*curve[: -1 : 1 + len(curve) // 100], curve[-1]],
-    )
-
-
-def _summary(
-    images: Images, fitted: Fitted, options: Options, tested: evaluation.Evaluation | None
-) -> Summary:
-    held_out = fitted.validation.classes if fitted.validation else []
-    validated = {result.label for result in held_out if result.images}
-    return Summary(
-        images=len(images.labels),
-        classes=dict(zip(images.classes, np.bincount(images.labels).tolist(), strict=True)),
-        skipped=images.skipped,
-        loss=options.loss,
-        reg=fitted.reg,
-        search=fitted.trials,
-        objective=fitted.fit.objective,
-        iterations=fitted.fit.curve[-1][0],
-        converged=fitted.fit.converged,
-        training_accuracy=fitted.training_accuracy,
-        validation=fitted.validation,
-        not_validated=[n for n in images.classes if n not in validated and options.reg is None],
-        test=tested,
-    )

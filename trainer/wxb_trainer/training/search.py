@@ -40,16 +40,17 @@ def first_step(solver: Solver) -> int:
 def search(
     solver: Solver,
     folds: list[Mask],
-    importance: Callable[[Mask], Floats],
+    sample_weight: Callable[[Mask], Floats],
     on_trial: Callable[[float], object],
 ) -> Search:
     """Try three values, then widen for as long as the best accuracy or loss lies at an edge.
 
-    `importance` weighs the rows in a mask, and their mirrored copies, which follow them.
+    `sample_weight` weighs the images in a mask: each one's row, and then any mirrored copy's.
     """
     count = len(folds[0])
-    labels, validated = solver.labels[:count], np.any(folds, axis=0)
-    shares = importance(validated)[:count]
+    copies = solver.matrix.count // count
+    labels, validated = solver.labels[::copies], np.any(folds, axis=0)
+    shares = sample_weight(validated)[::copies]
     shares /= shares.sum()
     trials: dict[int, Trial] = {}
     guesses: dict[int, Integers] = {}
@@ -62,8 +63,8 @@ def search(
         for index, fold in enumerate(folds):
             if len(folds) > 1:
                 solver.move_to(latest[index])
-            latest[index] = solver.fit(grid(step), importance(~fold), _SLACK).weights
-            point = Point(latest[index], solver.point.scores[:count][fold])
+            latest[index] = solver.fit(grid(step), sample_weight(~fold), _SLACK).weights
+            point = Point(latest[index], solver.point.scores[::copies][fold])
             guesses[step][fold] = point.scores.argmax(axis=1)
             loss += Objective(solver.loss, labels[fold], shares[fold], 0).value(point)
         first_weights[step] = latest[0]
@@ -86,9 +87,9 @@ def search(
 
 
 def _best(trials: dict[int, Trial], size: float) -> int:
-    """By accuracy. Those within half a standard error of the top are told apart by their loss."""
+    """By accuracy. Within half a standard error and two images of the top, the loss decides."""
     top = max(trial.accuracy for trial in trials.values())
-    near = top - 0.5 * math.sqrt(max(0, top * (1 - top)) / size) - 1e-9
+    near = top - 0.5 * math.sqrt(max(0, top * (1 - top)) / size) - 2 / size - 1e-9
     return _least_loss({step: trial for step, trial in trials.items() if trial.accuracy >= near})
 
 

@@ -1,0 +1,121 @@
+"""For each kind of features: how an image is stored as a row, and how the rows are scaled."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wxb.arrays import Bytes, Floats
+from wxb.features import Encoder, Features, Pixels
+from wxb.images import Rule
+from wxb.model import Model
+from wxb.network import Network
+from wxb_trainer.datasets.checks import check_classes
+from wxb_trainer.datasets.parts import Listing
+from wxb_trainer.encoders import network_for
+from wxb_trainer.encoding import stream
+from wxb_trainer.encoding.choice import plain_shape
+from wxb_trainer.encoding.filters import learn_patches
+from wxb_trainer.encoding.stream import Encoding
+from wxb_trainer.optim.matrix import Matrix, Rows
+from wxb_trainer.options import Options
+from wxb_trainer.parallel import each, slices
+
+_SAMPLE = 1000
+_QUICKER = {"dinov2": "--features mobilenet is several times as quick, and less accurate."}
+
+Finished = tuple[Features, Matrix, Floats | float]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    encoding: Encoding
+    width: int
+    dtype: type[np.generic]
+    finish: Callable[[Rows], Finished]
+    """From all the rows: the features with their mean, the matrix, and its scale."""
+
+
+def recipe_for(listing: Listing, kind: str, options: Options) -> Recipe:
+    if kind == "pixels":
+        return _pixels(Rule(plain_shape(listing, options)))
+    if kind == "patches":
+        return _patches(listing, Rule(plain_shape(listing, options)), options)
+    network, emphasis = network_for(kind, options)
+    _, height, width, channels = network.inputs["pixels"].shape
+    return _encoder(network, Rule((height, width, channels)), emphasis, _QUICKER.get(kind, ""))
+
+
+def encoding_of(model: Model) -> Encoding:
+    """How images become a finished model's x."""
+    features = model.features
+    if isinstance(features, Encoder):  # Cached before centring, so that every model can use them.
+        return replace(_encoder(features.network, model.rule).encoding, mean=features.feature_mean)
+    return Encoding(model.rule, features.encode, features.operations)
+
+
+def _pixels(rule: Rule) -> Recipe:
+    def finish(rows: Rows) -> Finished:
+        matrix = Matrix(rows, 1 / 255)
+        return Pixels(matrix.mean.reshape(rule.shape)), matrix, 1 / 255
+
+    return Recipe(Encoding(rule), int(np.prod(rule.shape)), np.uint8, finish)
+
+
+def _patches(listing: Listing, rule: Rule, options: Options) -> Recipe:
+    rng = np.random.default_rng(options.seed)
+    sample = _sample(listing, rule, rng)
+    patches = learn_patches(sample, sample.mean(axis=0).astype(np.float32), options.filters, rng)
+    seen = np.concatenate(
+        list(each(lambda rows: patches.encode(sample[rows]), slices(len(sample), 32)))
+    )
+    # Each feature is kept as a byte that spans the sample's range, and some more on both sides.
+    # The rounding error is about a hundredth of the feature's spread.
+    span = np.ptp(seen, axis=0)
+    margin = 0.15 * (span + span.mean()) + 1e-3
+    low, step = np.maximum(seen.min(axis=0) - margin, 0), (span + 2 * margin) / 255
+    scale = _standardising(seen)
+
+    def as_bytes(pixels: Bytes) -> Bytes:
+        return np.asarray(np.clip((patches.encode(pixels) - low) / step + 0.5, 0, 255), np.uint8)
+
+    def finish(rows: Rows) -> Finished:
+        matrix = Matrix(rows, step * scale)
+        feature_mean = (low + matrix.mean * step).reshape(patches.feature_mean.shape)
+        return replace(patches, feature_mean=feature_mean), matrix, scale
+
+    return Recipe(Encoding(rule, as_bytes, patches.operations), patches.size, np.uint8, finish)
+
+
+def _encoder(
+    network: Network, rule: Rule, emphasis: Floats | float = 1.0, quicker: str = ""
+) -> Recipe:
+    width = network.outputs["features"].shape[1]
+    uncentred = Encoder(network, np.zeros(width, np.float32))
+
+    def finish(rows: Rows) -> Finished:
+        count = rows.shape[0]
+        scale = emphasis * _standardising(rows[np.arange(0, count, 1 + count // (4 * _SAMPLE))])
+        matrix = Matrix(rows, scale)
+        return Encoder(network, matrix.mean), matrix, scale
+
+    encoding = Encoding(rule, uncentred.encode, network.operations, network.digest, quicker=quicker)
+    return Recipe(encoding, width, np.float32, finish)
+
+
+def _standardising(sample: Floats) -> Floats:
+    """Brings the features to about one spread, without magnifying those that hardly vary."""
+    spread = sample.std(axis=0)
+    return np.asarray(1 / (spread + 0.1 * spread.mean() + 1e-3))
+
+
+def _sample(listing: Listing, rule: Rule, rng: np.random.Generator) -> Bytes:
+    """The pixels of some readable images, drawn at random."""
+    order = rng.permutation(len(listing.labels))
+    for some in slices(len(order), _SAMPLE):
+        sample = stream.decode_all(listing.only(order[some]), rule, "Sampling")
+        if len(sample.pixels):
+            break
+    else:
+        check_classes(sample.listing)
+    return sample.pixels
