@@ -8,7 +8,7 @@ RUN python3 -m venv /opt/wxb && /opt/wxb/bin/pip install --no-cache-dir -r requi
 COPY . .
 RUN /opt/wxb/bin/pip install --no-cache-dir --no-deps . \
     && /opt/wxb/bin/pip uninstall --yes pip setuptools \
-    && find /opt/wxb -type d -path '*/numpy/*' -name tests -prune -exec rm -r {} + \
+    && find /opt/wxb -type d \( -path '*/numpy/*/tests' -o -path '*/onnx/*/test' \) -prune -exec rm -r {} + \
     && install -m 755 deploy/healthcheck deploy/train-as-owner /opt/wxb/bin/ \
     && chmod -R a+rX /opt/wxb
 

@@ -38,7 +38,10 @@ services:
     cap_drop: [ALL]
     cap_add: [SETUID, SETGID]
     security_opt: ["no-new-privileges:true"]
-    network_mode: none
+    environment:
+      # Its only use of the network is to download an encoder's weights, once.
+      HF_ENDPOINT:
+      HF_HUB_OFFLINE:
     healthcheck: { disable: true }
     volumes:
       - type: bind

@@ -39,7 +39,7 @@ for _ in $(seq 60); do
 done
 kube create namespace check
 kube label namespace check pod-security.kubernetes.io/warn=restricted
-for folder in deploy/base deploy/own-models; do
+for folder in deploy/base deploy/own-models deploy/models-on-a-volume; do
     kube apply --namespace check --kustomize $folder --dry-run=server --warnings-as-errors
     # The server does not check that a port named by a probe or a Service exists.
     rendered=$(kubectl kustomize $folder)

@@ -37,7 +37,7 @@ spec:
                 secretKeyRef: { name: wxb, key: api-key, optional: true }
           resources:
             # The CPU limit sets the number of workers. The memory limit fits one worker's worst case.
-            requests: { cpu: 500m, memory: 256Mi }
+            requests: { cpu: 500m, memory: 384Mi }
             limits: { cpu: "1", memory: 1536Mi }
           readinessProbe:
             httpGet: { path: /readyz, port: http }
