@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from wxb import lazy
-from wxb.errors import DataError, ImageError, ModelError, WxbError
+from wxb.errors import DataError, ImageError, ModelError, ResourceError, WxbError
 
 if TYPE_CHECKING:
     from wxb.client import Client, ServiceError
@@ -30,6 +30,7 @@ __all__ = [
     "ModelError",
     "ModelInfo",
     "Prediction",
+    "ResourceError",
     "ServiceError",
     "WxbError",
     "load",

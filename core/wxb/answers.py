@@ -6,6 +6,14 @@ import numpy as np
 
 from wxb.arrays import Floats, Integers
 from wxb.header import Header
+from wxb.verdicts import confidence
+
+
+class Looks(NamedTuple):
+    """How much N images are like the training ones, whatever their classes."""
+
+    likeness: Floats
+    smoothness: Floats
 
 
 class Answers(NamedTuple):
@@ -17,6 +25,8 @@ class Answers(NamedTuple):
     """N classes. A tie goes to the first."""
     probabilities: Floats | None
     """N×K. An SVM's scores rank the classes, but give no probabilities."""
+    verdicts: Integers | None
+    """N places in VERDICTS, if the model has thresholds."""
 
     def ranking(self, top_k: int | None = None) -> Integers:
         """Each image's classes, the best first."""
@@ -25,9 +35,12 @@ class Answers(NamedTuple):
         return (-self.scores).argsort(kind="stable")[:, :top_k]
 
 
-def answer(scores: Floats, header: Header) -> Answers:
+def answer(scores: Floats, header: Header, looks: Looks | None = None) -> Answers:
     probabilities = softmax(scores) if header.loss == "softmax" else None
-    return Answers(scores, scores.argmax(axis=1), probabilities)
+    verdicts = None
+    if header.decision and looks:
+        verdicts = header.decision.verdicts(confidence(scores, probabilities), *looks)
+    return Answers(scores, scores.argmax(axis=1), probabilities, verdicts)
 
 
 def softmax(scores: Floats) -> Floats:

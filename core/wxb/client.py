@@ -1,6 +1,5 @@
 """A client for a running `wxb serve`."""
 
-import io
 from collections.abc import Iterable, Iterator
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
@@ -13,7 +12,7 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from wxb.errors import ImageError, WxbError
-from wxb.images import ImageLike, as_seen, check_several, from_array, read_bytes
+from wxb.images import ImageLike, as_file, check_several, from_array, read_bytes
 from wxb.results import Explanation, Failure, ModelInfo, Prediction
 
 T = TypeVar("T")
@@ -178,10 +177,4 @@ def _encoded(image: ImageLike) -> bytes:
     """A file goes as it is. Pixels go losslessly, so the scores are those of a local model."""
     if isinstance(image, np.ndarray):
         image = from_array(image)
-    if not isinstance(image, Image.Image):
-        return read_bytes(image)
-    buffer = io.BytesIO()
-    # Compressing a thumbnail takes longer than sending it.
-    kind = "PPM" if image.width * image.height <= 64 * 64 else "PNG"
-    as_seen(image).save(buffer, kind, compress_level=1)
-    return buffer.getvalue()
+    return as_file(image) if isinstance(image, Image.Image) else read_bytes(image)

@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 from wxb.images import Rule
 from wxb.kinds import KINDS, LossName
+from wxb.verdicts import Decision
 
 FORMAT_VERSION = 2
 
@@ -15,6 +16,7 @@ class Header(Struct, frozen=True, kw_only=True):
     loss: LossName
     features: str
     preprocessing: Rule
+    decision: Decision | None = None
 
     def __post_init__(self) -> None:
         if self.features not in KINDS:

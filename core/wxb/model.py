@@ -1,6 +1,6 @@
 """The model: scores = W·x + b."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -8,8 +8,10 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from wxb.answers import Answers, answer
+from wxb import verdicts
+from wxb.answers import Answers, Looks, answer
 from wxb.arrays import Bytes, Floats, Shape
 from wxb.errors import WxbError
 from wxb.features import Features
@@ -34,27 +36,34 @@ class Model:
     """The rest of the file's `meta`: how training went. No answer depends on it."""
     name: str = "unsaved"
     version: str = "unsaved"
-    fingerprint: Bytes | None = None
-    """Lets the trainer recognise the training images."""
+    basis: Floats | None = None
+    """r×D, orthonormal: the subspace near which familiar images' features lie."""
+    fingerprint: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """The file's arrays by which the trainer recognises the training images."""
 
-    def linear(self, x: Floats) -> Floats:
-        """N×K scores for N×D features."""
-        return x @ self.W.T + self.b
+    def answers_for(self, x: Floats, smoothness: Floats | None = None) -> Answers:
+        """For N×D features. Verdicts also need the `smoothness` of the pixels."""
+        scores = x @ self.W.T + self.b
+        if self.basis is None or smoothness is None:
+            return answer(scores, self.header)
+        likeness = verdicts.likeness(x + self.features.mean, self.basis)
+        return answer(scores, self.header, Looks(likeness, smoothness))
+
+    def answers(self, pixels: Bytes) -> Answers:
+        """For N×H×W×C pixels."""
+        block = max(64, _BLOCK_VALUES // self.weights.shape[1])
+        if len(pixels) > block:
+            parts = [self.answers(pixels[at : at + block]) for at in range(0, len(pixels), block)]
+            return Answers._make(
+                None if each[0] is None else np.concatenate(each)
+                for each in zip(*parts, strict=True)
+            )
+        smoothness = None if self.basis is None else verdicts.smoothness(pixels)
+        return self.answers_for(self.features.encode(pixels), smoothness)
 
     def scores(self, pixels: Bytes) -> Floats:
         """N×K scores for N×H×W×C pixels."""
-        block = max(64, _BLOCK_VALUES // self.weights.shape[1])
-        if len(pixels) > block:
-            starts = range(0, len(pixels), block)
-            return np.concatenate([self.scores(pixels[start : start + block]) for start in starts])
-        return self.linear(self.features.encode(pixels))
-
-    def answers(self, pixels: Bytes) -> Answers:
-        return answer(self.scores(pixels), self.header)
-
-    def answers_for(self, x: Floats) -> Answers:
-        """The same, for images that are already encoded."""
-        return answer(self.linear(x), self.header)
+        return self.answers(pixels).scores
 
     def predict(self, image: ImageLike, top_k: int | None = None) -> Prediction:
         """Classify one image: a path, a file's bytes, a PIL image or a uint8 array."""
@@ -79,6 +88,7 @@ class Model:
         answers = self.answers(np.array([picture.pixels for picture in pictures]))
         labels, predictions = self.labels, []
         none = [None] * len(labels)
+        said = None if answers.verdicts is None else answers.verdicts.tolist()
         for index, order in enumerate(answers.ranking(top_k).tolist()):
             score = answers.scores[index].tolist()
             share = none if answers.probabilities is None else answers.probabilities[index].tolist()
@@ -87,6 +97,7 @@ class Model:
                     model=self.name,
                     version=self.version,
                     label=labels[order[0]],
+                    verdict=verdicts.VERDICTS[said[index]] if said else None,
                     classes=[ClassScore(labels[k], score[k], share[k]) for k in order],
                     resized_from=pictures[index].resized_from,
                 )

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from wxb.errors import ModelError
+from wxb.errors import ModelError, check_resources
 from wxb.features import numbers, stored_features
 from wxb.files import atomic_write
 from wxb.header import FORMAT_VERSION, Header
@@ -29,9 +29,10 @@ def write_model(model: Model, path: Path) -> Model:
         **model.features.arrays(),
         "labels": np.array(model.labels),
         "meta": np.array(msgspec.json.encode(model.meta).decode()),
+        **model.fingerprint,
     }
-    if model.fingerprint is not None:
-        arrays["fingerprint"] = model.fingerprint
+    if model.basis is not None:
+        arrays["basis"] = model.basis
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, array in arrays.items():
@@ -51,6 +52,7 @@ def read_model(path: Path) -> Model:
         # One read: the version is the hash of the very bytes that gave the weights.
         return _parse(path.read_bytes(), path)
     except OSError as error:
+        check_resources(error)
         raise ModelError(f"Cannot read the model {path}: {error.strerror}.") from error
 
 
@@ -65,15 +67,16 @@ def _parse(data: bytes, path: Path) -> Model:
         features = stored_features(header.features, header.preprocessing.shape, arrays)
         labels = _labels(arrays["labels"])
         weights = numbers(arrays, "weights", (len(labels), features.size + 1))
-        fingerprint = arrays.get("fingerprint")
-        if fingerprint is not None and (fingerprint.dtype != np.uint8 or not fingerprint.size):
-            raise ValueError("'fingerprint' must be bytes")
+        basis = numbers(arrays, "basis", (None, features.size)) if header.decision else None
+        fingerprint = {key: arrays[key] for key in arrays if key.startswith("fingerprint")}
     except (KeyError, ValueError, RecursionError, SystemError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         message = f"{path} is not a usable model: {cause}. Copy it again, or retrain it."
         raise ModelError(message) from error
     version = hashlib.sha256(data).hexdigest()[:12]
-    return Model(weights, features, labels, header, record, name_of(path), version, fingerprint)
+    return Model(
+        weights, features, labels, header, record, name_of(path), version, basis, fingerprint
+    )
 
 
 def _meta(arrays: Mapping[str, NDArray[Any]], path: Path) -> tuple[Header, dict[str, Any]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from wxb import runtime
 from wxb.arrays import Bytes, Floats
-from wxb.errors import ModelError
+from wxb.errors import ModelError, check_resources
 
 _shared: WeakValueDictionary[bytes, "Network"] = WeakValueDictionary()
 
@@ -41,9 +41,9 @@ class Network:
             with self._lock:  # Started on first use, since the runtime must not cross a fork.
                 self._session = self._session or runtime.session(self.graph)
             results = self._session.run(outputs, {"pixels": np.ascontiguousarray(pixels)[None]})
-        except MemoryError:
-            raise
         except Exception as error:  # onnxruntime's errors have no base class of their own.
+            is_memory = "bad_alloc" in str(error) or "allocate memory" in str(error)
+            check_resources(MemoryError() if is_memory else error)
             raise _failure(f"cannot be run ({str(error).strip()[:300]})") from error
         for name, result in zip(outputs, results, strict=True):
             if result.shape != self.outputs[name].shape:

@@ -10,6 +10,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wxb.errors import check_resources
+
 Refusal = Callable[[str], Exception]
 """Makes the caller's own error from a cause such as "it is cut short"."""
 
@@ -45,9 +47,8 @@ def _opened(file: Path | IO[bytes], refuse: Refusal) -> Iterator[zipfile.ZipFile
             yield archive
     except _Unfit as error:
         raise refuse(str(error)) from None
-    except MemoryError as error:
-        raise refuse("it does not fit in memory") from error
     except Exception as error:  # zipfile, zlib and numpy's header parser each have their own.
+        check_resources(error)
         raise refuse(f"it is cut short, damaged or not an .npz file ({error})") from error
 
 

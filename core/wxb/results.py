@@ -1,8 +1,10 @@
 """What a model answers: the same types from Python, as JSON over HTTP, and back in the client."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
+
+Verdict = Literal["sure", "ambiguous", "unfamiliar"]
 
 
 class ClassScore(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -20,6 +22,8 @@ class Prediction(Struct, omit_defaults=True, kw_only=True, gc=False):
     version: str | None = None
     filename: str | None = None
     label: str
+    verdict: Verdict | None = None
+    """Only a model with thresholds gives one."""
     classes: list[ClassScore]
     resized_from: tuple[int, int] | None = None
 

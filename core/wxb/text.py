@@ -31,3 +31,7 @@ def columns(text: str) -> int:
 
 def percent(share: float | None) -> str:
     return "–" if share is None else f"{share:.1%}"
+
+
+def span(interval: tuple[float, float]) -> str:
+    return f"{100 * interval[0]:.1f}–{interval[1]:.1%}"

@@ -5,7 +5,7 @@ import logging
 import flask
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
-from wxb.errors import WxbError
+from wxb.errors import ResourceError, WxbError, check_resources
 from wxb.results import Failure
 from wxb_service.context import current
 from wxb_service.hooks import request_id
@@ -29,6 +29,10 @@ def answer_error(error: Exception) -> flask.Response:
 def _in_our_words(error: Exception, request: flask.Request) -> WxbError:
     if isinstance(error, WxbError):
         return error
+    try:
+        check_resources(error)
+    except ResourceError as shortage:
+        return shortage
     if isinstance(error, NotFound):
         return WxbError(f"There is no route {request.path!r}. See /docs.", "not_found", 404)
     if isinstance(error, MethodNotAllowed):

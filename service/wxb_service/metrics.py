@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter as Tally
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
@@ -36,6 +36,10 @@ class Metrics(Collector):
         self._predictions = Counter(
             "wxb_predictions", "Images, by winning class.", ["model", "label"], registry=registry
         )
+        verdicts = Counter(
+            "wxb_verdicts", "Images, by verdict.", ["model", "verdict"], registry=registry
+        )
+        self._verdicts = cache(verdicts.labels)
         self.errors = Counter(
             "wxb_errors",
             "Errors, of requests or of images in a batch.",
@@ -50,7 +54,11 @@ class Metrics(Collector):
         self._requests(route, status).inc()
         self._seconds(route).observe(seconds)
 
-    def count_predictions(self, model: str, labels: list[str]) -> None:
+    def count_predictions(
+        self, model: str, labels: list[str], verdicts: Sequence[str | None]
+    ) -> None:
+        for verdict in filter(None, set(verdicts)):
+            self._verdicts(model, verdict).inc(verdicts.count(verdict))
         counts = Tally(labels).items() if len(labels) != 1 else [(labels[0], 1)]
         for label, count in counts:
             (self._class_series.get((model, label)) or self._new_series(model, label)).inc(count)

@@ -111,7 +111,7 @@ def _protocol_paths() -> Json:
         shape=shape,
         data={"type": "array", "description": "Bytes in row-major order, or files in base64."},
     )
-    wanted = _object(name={"enum": ["scores", "label", "probabilities"]})
+    wanted = _object(name={"enum": ["scores", "label", "probabilities", "verdict"]})
     request = _object(inputs=_array(given) | {"minItems": 1, "maxItems": 1})
     request["properties"] |= {"id": _STRING, "outputs": _array(wanted)}
     blue_dot = {"name": "image", "datatype": "BYTES", "shape": [1], "data": [_BLUE_DOT]}

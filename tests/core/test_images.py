@@ -232,3 +232,41 @@ def test_the_short_cut_agrees_on_bad_rows_under_good_checksums(rows):
     framed = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
     data = PLAIN[0][:33] + framed + PLAIN[0][-12:]
     assert outcome(data) == without_the_short_cut(data)
+
+
+def test_a_heic_is_its_primary_image_and_not_its_thumbnail():
+    stripes = np.tile(np.repeat([0, 255], 8).astype(np.uint8), (1024, 64))
+    image = Image.fromarray(stripes).convert("RGB")
+    plain, with_thumbnail = (encoded(image, "HEIF", thumbnails=sizes) for sizes in ([], [128]))
+    assert len(with_thumbnail) > len(plain)
+    assert (pixels(with_thumbnail) == pixels(plain)).all()
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize(
+    "trailer", [b"SEFH\x01\0\0\0data SEFT", b"\xff\xe9\0\x04..", bytes(99) + b"!"]
+)
+def test_a_jpeg_may_have_a_trailer_for_an_end_marker_but_not_be_cut(progressive, trailer):
+    data = encoded(noise(96, 96, 3), "JPEG", progressive=progressive)
+    assert (pixels(data[:-2] + trailer) == pixels(data)).all()
+    for length in range(700, len(data) - 400, 97):
+        for ending in b"", bytes(len(data)), trailer[:20]:
+            with pytest.raises(ImageError, match="cut short"):
+                pixels(data[:length] + ending)
+
+
+def test_a_108_megapixel_jpeg_is_read_at_a_reduced_size():
+    picture = read_image(encoded(Image.new("L", (12_000, 9_000), 77), "JPEG"), Rule(RGB))
+    assert (picture.resized_from, picture.pixels.min(), picture.pixels.max()) == (
+        (12_000, 9_000),
+        77,
+        77,
+    )
+
+
+def test_a_bmp_with_unusual_bit_masks_is_not_called_damaged():
+    header = struct.pack("<IiiHHIIiiII", 40, 1, 1, 1, 32, 3, 4, 0, 0, 0, 0)
+    masks = struct.pack("<3I", 0x3FF00000, 0xFFC00, 0x3FF)
+    with pytest.raises(ImageError, match="not supported") as caught:
+        pixels(b"BM" + struct.pack("<IHHI", 70, 0, 0, 66) + header + masks + bytes(4))
+    assert caught.value.code == "unsupported_format"

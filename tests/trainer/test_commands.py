@@ -27,7 +27,7 @@ def test_from_a_folder_to_a_prediction(pets):
     (pets / "cat/bad.png").write_bytes(b"")
     trained = wxb("train", "pets/")
     for words in (
-        "20 used, 1 skipped",
+        "20 used, 1 skipped; 20 distinct",
         "5-fold",
         "largest class gives 40.0%",
         "Weakest",
@@ -35,6 +35,7 @@ def test_from_a_folder_to_a_prediction(pets):
     ):
         assert words in trained.stdout
     assert "Skipped cat/bad.png: The image is empty" in trained.stderr
+    assert "21 train images, labelled by their folders: cat (9), dog (8), 猫 (4)" in trained.stderr
     assert "Fitting" in trained.stderr
     assert "own training data" in wxb("evaluate", "pets-softmax", "pets").stdout
     assert wxb_json("evaluate", "pets-softmax", "pets")["accuracy"] == 1

@@ -40,19 +40,43 @@ def test_a_named_set_is_downloaded_once_through_a_redirect(archive, monkeypatch,
         assert train("cifar10").summary.images == 6
 
 
-@pytest.mark.parametrize("fault", ["cut", "error page", "page that says 200"])
+@pytest.mark.parametrize("fault", ["error page", "page that says 200"])
 def test_a_failed_download_leaves_nothing_behind(archive, monkeypatch, tmp_path, fault):
     def handle(request):
         request.close_connection = True
-        if fault == "cut":
-            request.answer(200, archive[:500], {"Content-Length": len(archive)})
-        else:
-            request.answer(503 if fault == "error page" else 200, b"<html>")
+        request.answer(503 if fault == "error page" else 200, b"<html>")
 
     with serving(handle) as url, pytest.raises(DataError, match="Try again"):
         point_at(monkeypatch, url, archive)
         train("cifar10")
     assert not [path for path in tmp_path.glob("cache/**/*") if path.is_file()]
+
+
+@pytest.mark.parametrize("host", ["resumes", "starts again", "sent bad bytes"])
+def test_a_cut_download_goes_on_where_it_stopped(archive, monkeypatch, tmp_path, host):
+    ranges = []
+
+    def handle(request):
+        ranges.append(request.headers["Range"])
+        request.close_connection = True
+        if len(ranges) == 1:
+            start = bytes(500) if host == "sent bad bytes" else archive[:500]
+            request.answer(200, start, {"Content-Length": len(archive)})
+        elif len(ranges) == 2:
+            request.answer(503, b"")
+        elif ranges[-1] and host != "starts again":
+            request.answer(206, archive[500:])
+        else:
+            request.answer(200, archive)
+
+    with serving(handle) as url:
+        point_at(monkeypatch, url, archive)
+        with pytest.raises(DataError, match="500 bytes so far are kept"):
+            train("cifar10")
+        assert not (tmp_path / "cache/cifar10/d.tar.gz").exists()
+        assert train("cifar10").summary.images == 6
+    assert ranges == [None, "bytes=500-", "bytes=500-"] + [None] * (host == "sent bad bytes")
+    assert [path.name for path in tmp_path.glob("cache/cifar10/*")] == ["d.tar.gz"]
 
 
 def test_fashion_mnist_gets_its_class_names(fashion_mnist, monkeypatch, tmp_path):

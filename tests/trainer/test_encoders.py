@@ -200,8 +200,9 @@ def test_the_exported_graph_gives_the_models_scores(photos, own_encoder, loss, f
     assert wxb("export", "m.npz", "m.onnx").returncode == 0
     onnx.checker.check_model("m.onnx", full_check=True)
     session, pixels = onnxruntime.InferenceSession("m.onnx"), noise(5, *shape)
-    scores, *probabilities = session.run(None, {"pixels": pixels})
+    scores, *probabilities, verdicts = session.run(None, {"pixels": pixels})
     assert scores == pytest.approx(model.scores(pixels), abs=1e-3, rel=1e-4)
+    assert verdicts.tolist() == model.answers(pixels).verdicts.tolist()
     if loss == "softmax":
         assert probabilities[0] == pytest.approx(model.answers(pixels).probabilities, abs=1e-3)
     assert ("probabilities" in [each.name for each in session.get_outputs()]) == (loss == "softmax")

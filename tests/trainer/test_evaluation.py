@@ -59,8 +59,8 @@ def test_the_report_stands_alone_and_keeps_names_as_text(tmp_path, page, loss):
     assert wxb("evaluate", "m.npz", data, "--report", "r.html", cwd=tmp_path).returncode == 0
     page.goto((tmp_path / "r.html").as_uri())
     assert page.locator("th.name").all_inner_texts() == [HOSTILE, "café", "猫"]
-    assert page.locator("figcaption small").all_inner_texts() == [f"café/{HOSTILE}.png"]
-    assert page.locator("svg").count() == (4 if loss == "softmax" else 3)
+    assert page.locator("figcaption code").all_inner_texts() == [f"café/{HOSTILE}.png"]
+    assert page.locator("svg").count() == (5 if loss == "softmax" else 4)
     assert page.evaluate(
         "[...document.images].every(i => i.naturalWidth && i.src.startsWith('data:'))"
     )

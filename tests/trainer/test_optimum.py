@@ -37,6 +37,7 @@ def objective(loss, W, b, x, labels, reg, delta=1):
 def ours(images, labels, loss, reg=None, delta=1):
     training = train((images, labels), loss=loss, reg=reg, delta=delta)
     weights, summary = training.model.weights.astype(float), training.summary
+    weights *= summary.temperature
     assert summary.converged
     W, b = 255 * weights[:, :-1], weights[:, -1]
     reached = objective(loss, W, b, centred(images), labels, summary.reg, delta)

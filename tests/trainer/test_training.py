@@ -11,22 +11,26 @@ from wxb_trainer.encoding import spill
 from wxb_trainer.training import search, splits
 
 
-@given(pictures=st.lists(st.integers(0, 40), min_size=2, max_size=120), seed=st.integers(0, 100))
-def test_folds_keep_copies_together_and_leave_every_class_something_to_train_on(pictures, seed):
-    hashes = np.array(pictures, np.uint64)
-    labels = (hashes % 4).astype(np.intp)
-    _, folds = splits.held_out(labels, hashes, np.zeros(len(labels), bool), seed)
+@given(
+    pairs=st.lists(st.tuples(st.integers(0, 40), st.integers(0, 3)), min_size=2, max_size=120),
+    mixed=st.booleans(),
+    seed=st.integers(0, 100),
+)
+def test_folds_keep_groups_together_and_leave_every_class_something_to_train_on(pairs, mixed, seed):
+    groups, labels = np.transpose(pairs)
+    labels = labels if mixed else groups % 4
+    _, folds = splits.held_out(labels, groups, seed)
     for fold in folds:
-        assert not set(hashes[fold]) & set(hashes[~fold])
+        assert not set(groups[fold]) & set(groups[~fold])
         assert set(labels[~fold]) == set(labels)
     held = np.sum(folds, axis=0) if folds else np.zeros(len(labels))
-    assert held.tolist() == [len(set(hashes[labels == label])) > 1 for label in labels]
+    assert mixed or held.tolist() == [len(set(groups[labels == label])) > 1 for label in labels]
+    assert held.max() <= 1
 
 
 def test_a_single_split_is_stratified():
     labels = np.repeat([0, 1, 2], [3000, 1000, 5])
-    hashes = np.arange(len(labels), dtype=np.uint64)
-    _, [fold] = splits.held_out(labels, hashes, np.zeros(len(labels), bool), 0)
+    _, [fold] = splits.held_out(labels, np.arange(len(labels)), 0)
     assert np.bincount(labels[fold]).tolist() == [600, 200, 1]
 
 
@@ -39,12 +43,18 @@ def test_copies_cannot_inflate_the_held_out_accuracy(mirror):
     assert train(data, mirror=mirror).summary.validation.accuracy < 0.66
 
 
-def test_the_users_val_part_chooses_lambda_and_then_joins_the_fit(tmp_path):
-    (x, y), (xv, yv) = blobs([30, 30]), blobs([7, 7], seed=1)
+def test_the_users_val_part_chooses_lambda_and_is_never_trained_on(tmp_path):
+    (x, y), (xv, yv) = blobs([30, 30]), blobs([7, 7, 2], seed=1)
     np.savez(tmp_path / "d.npz", x_train=x, y_train=y, x_val=[*xv, x[0]], y_val=[*yv, y[0]])
-    summary = train(tmp_path / "d.npz").summary
-    assert (summary.validation.method, summary.validation.images) == ("the val part", 14)
-    assert summary.images == 75
+    training = train(tmp_path / "d.npz", loss="squared-svm")
+    summary, held_out = training.summary, training.summary.validation
+    assert (held_out.method, held_out.images, held_out.seen) == ("the val part", 14, 1)
+    assert (summary.images, held_out.unknown_classes) == (60, {"2": 2})
+    alone = train((x, y), loss="squared-svm", reg=summary.reg)
+    assert summary.objective == pytest.approx(alone.summary.objective, rel=1e-3)
+    assert (training.model.features.mean_image == alone.model.features.mean_image).all()
+    measured = evaluate(training.model, tmp_path / "d.npz")
+    assert (measured.images, measured.seen, measured.on_training_data) == (14, 1, False)
 
 
 def test_the_test_part_has_no_say_in_the_model():
@@ -67,13 +77,14 @@ def test_the_search_widens_until_the_best_is_inside(monkeypatch, offset):
 @pytest.mark.parametrize("features", ["pixels", "patches"])
 def test_the_same_seed_gives_the_same_file(tmp_path, features):
     data = blobs([400] * 3, spread=150)
-    versions = [
-        train(
-            data, out=tmp_path / f"{n}.npz", seed=seed, features=features, filters=16
-        ).model.version
+    first, again, other = (
+        train(data, out=tmp_path / f"{n}.npz", seed=seed, features=features, filters=16)
         for n, seed in enumerate([1, 1, 2])
-    ]
-    assert versions[0] == versions[1] != versions[2]
+    )
+    assert first.model.version == again.model.version
+    # The seed itself is in the file, so another version alone would prove nothing.
+    assert first.summary.search != other.summary.search
+    assert (first.model.weights != other.model.weights).any()
 
 
 @pytest.mark.parametrize("loss", LOSSES)

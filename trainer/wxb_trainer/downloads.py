@@ -1,17 +1,21 @@
 """Files that are downloaded once to the user's cache, and the data sets known by name."""
 
+import fcntl
 import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import platformdirs
 
 from wxb.errors import DataError
-from wxb.files import atomic_write
 from wxb_trainer.progress import bar
 
 _MOST_BYTES = 200_000_000
+_ATTEMPTS = 5
 
 
 @dataclass(frozen=True)
@@ -77,25 +81,75 @@ def is_intact(file: Path, checksum: str) -> bool:
 
 
 def download(url: str, file: Path, checksum: str, remedy: str) -> None:
+    """What has arrived waits in a hidden file, from which a later attempt or run goes on."""
     import requests  # Slow to import, and most runs download nothing.
     import urllib3
 
-    digest = hashlib.sha256()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    partial = file.with_name(f".{file.name}.partial")
+    with _alone_in(file.parent), _kept_unless_empty(partial) as arrived:
+        if is_intact(file, checksum):  # Another run fetched it while we waited.
+            return
+        for attempt in range(1, _ATTEMPTS + 1):
+            before = arrived.seek(0, os.SEEK_END)
+            try:
+                _fetch_rest(url, arrived, file.name)
+            except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+                if arrived.tell() > before and attempt < _ATTEMPTS:
+                    continue
+                kept = f" The {arrived.tell():,} bytes so far are kept." * bool(arrived.tell())
+                raise DataError(
+                    f"Cannot download {url} ({_cause(error)}).{kept}{remedy}"
+                ) from error
+            arrived.flush()
+            if is_intact(partial, checksum):
+                partial.replace(file)
+                return
+            arrived.truncate(0)
+            if not before:  # Otherwise it may have been the earlier bytes that were bad.
+                break
+        raise DataError(f"{url} gave a file with the wrong checksum.{remedy}")
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    handle = os.open(folder, os.O_RDONLY)
     try:
-        with requests.get(
-            url, headers={"Accept-Encoding": "identity"}, stream=True, timeout=(15, 60)
-        ) as response:
-            response.raise_for_status()
-            total = response.raw.length_remaining
-            with (
-                atomic_write(file) as copy,
-                bar(file.name, total, "B", unit_scale=True) as progress,
-            ):
-                # Raw, since some hosts call a .gz file an encoding, which requests would undo.
-                while copy.tell() < _MOST_BYTES and (piece := response.raw.read(2**16)):
-                    digest.update(piece)
-                    progress.update(copy.write(piece))
-                if digest.hexdigest() != checksum:
-                    raise DataError(f"{url} gave a file with the wrong checksum.{remedy}")
-    except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-        raise DataError(f"Cannot download {url} ({error}).{remedy}") from error
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)
+
+
+@contextmanager
+def _kept_unless_empty(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with path.open("ab") as file:
+            yield file
+    finally:
+        if path.exists() and not path.stat().st_size:
+            path.unlink()
+
+
+def _fetch_rest(url: str, arrived: BinaryIO, title: str) -> None:
+    import requests
+
+    start = arrived.tell()
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+    with requests.get(url, headers=headers, stream=True, timeout=(15, 60)) as response:
+        if start and response.status_code == 416:  # There is no more.
+            return
+        response.raise_for_status()
+        if response.status_code != 206:
+            start = arrived.seek(arrived.truncate(0))
+        left = response.raw.length_remaining
+        with bar(title, left and start + left, "B", unit_scale=True, initial=start) as progress:
+            # Raw, since some hosts call a .gz file an encoding, which requests would undo.
+            while arrived.tell() < _MOST_BYTES and (piece := response.raw.read1(2**16)):
+                progress.update(arrived.write(piece))
+
+
+def _cause(error: BaseException) -> BaseException:
+    """requests wraps the system's few words in several layers of its own."""
+    inner = error.__cause__ or error.__context__
+    return _cause(inner) if inner else error

@@ -1,5 +1,6 @@
-"""What a user can ask of training: the flags of `wxb train`, and the keywords of `train`."""
+"""What a user can ask for: the commands' flags, and the functions' keywords."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import click
 from click import BOOL, Choice, IntRange
 
+from wxb.errors import WxbError
 from wxb.kinds import KINDS, LOSSES, OWN_ENCODER, LossName
 from wxb.options import Number, check, option
 
@@ -26,8 +28,40 @@ class _Features(Choice):  # type: ignore[type-arg]
         return value if value.lower().endswith(".onnx") else super().convert(value, param, ctx)
 
 
+class _Pattern(click.ParamType):  # type: ignore[type-arg]
+    name = "regex"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return re.compile(value).pattern
+        except re.error as error:
+            self.fail(f"{value!r} is not a regular expression: {error}.", param, ctx)
+
+
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class Labelling:
+    """For every command that reads a data set."""
+
+    label_column: str | None = option(
+        None, click.STRING, "The table's column that holds the labels.", metavar="NAME"
+    )
+    label_from: str | None = option(
+        None, _Pattern(), "Take each label from the file's path: what the first (…) matches."
+    )
+    group: str | None = option(
+        None, _Pattern(), "Images belong together if the first (…) matches alike in their paths."
+    )
+
+    def __post_init__(self) -> None:
+        check(self)
+        if self.label_column and self.label_from:
+            raise WxbError("Labels come from one place. Give --label-column or --label-from.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureOptions(Labelling):
+    """For `train` and `audit`."""
+
     features: str = option("auto", _Features(), _FEATURES_HELP, metavar="KIND")
     weights: Path | None = option(
         None,
@@ -36,14 +70,6 @@ class Options:
         metavar="FOLDER",
         envvar="WXB_WEIGHTS",
     )
-    loss: LossName = option("softmax", Choice(LOSSES), "Only softmax gives probabilities.")
-    reg: float | None = option(
-        None, Number(0, 1e9), "The L2 strength; searched for if not given.", metavar="LAMBDA"
-    )
-    delta: float = option(1.0, Number(1e-6, 1e6), "The SVM losses' margin.", metavar="DELTA")
-    filters: int = option(256, IntRange(1, 8192), "How many patch filters to learn.", metavar="N")
-    mirror: bool = option(False, BOOL, "Add mirrored copies. Not for digits or letters.")
-    balance: bool = option(False, BOOL, "Weigh all classes equally, whatever their sizes.")
     size: int | None = option(
         None,
         IntRange(1, 1024),
@@ -51,10 +77,25 @@ class Options:
         metavar="N",
     )
     gray: bool = option(False, BOOL, "Use one grey channel.")
-    seed: int = option(0, IntRange(min=0), "The same seed gives the same model.", metavar="N")
+    filters: int = option(256, IntRange(1, 8192), "How many patch filters to learn.", metavar="N")
+    seed: int = option(0, IntRange(min=0), "The same seed gives the same result.", metavar="N")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(FeatureOptions):
+    loss: LossName = option("softmax", Choice(LOSSES), "Only softmax gives probabilities.")
+    reg: float | None = option(
+        None, Number(0, 1e9), "The L2 strength; searched for if not given.", metavar="LAMBDA"
+    )
+    delta: float = option(1.0, Number(1e-6, 1e6), "The SVM losses' margin.", metavar="DELTA")
+    mirror: bool = option(False, BOOL, "Add mirrored copies. Not for digits or letters.")
+    balance: bool = option(False, BOOL, "Weigh all classes equally, whatever their sizes.")
+    max_error: float = option(
+        0.05,
+        Number(0, 1, min_open=True, max_open=True),
+        "The share of sure answers that may be wrong.",
+        metavar="SHARE",
+    )
     max_iterations: int = option(
         MAX_ITERATIONS, IntRange(min=1), "Stop the final fit here.", metavar="N"
     )
-
-    def __post_init__(self) -> None:
-        check(self)

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -17,41 +17,53 @@ from wxb.text import columns, percent, printable, unicode_name
 from wxb_trainer.datasets.parts import Sources
 from wxb_trainer.datasets.walk import image_files
 from wxb_trainer.encoding.stream import in_pieces, picture_of
+from wxb_trainer.sorting import copy_into
 
 Results = list[Prediction | Failure]
 
-CSV_HEADER = b"filename,label,score,probability,error\r\n"
+CSV_HEADER = b"filename,label,score,probability,error,verdict\r\n"
 _AT_A_TIME = 256
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?\Z)\s*[=+\-@]|[\t\r]")
 
 
-def classify_files(model: Model, paths: Sequence[str], top_k: int | None) -> Iterator[Results]:
-    files = (f for path in paths for f in (image_files(path) if Path(path).is_dir() else [path]))
+def classify_files(
+    model: Model, paths: Sequence[str], top_k: int | None, into: Path | None = None
+) -> Iterator[Results]:
+    files = (f for path in paths for f in _files(path, into))
     while batch := list(islice(files, _AT_A_TIME)):
         pieces = in_pieces(partial(_classify, model, top_k), batch, model.features.operations)
-        yield list(chain.from_iterable(pieces))
+        results = list(chain.from_iterable(pieces))
+        for file, result in zip(batch, results, strict=True):
+            if into and isinstance(result, Prediction):
+                copy_into(into, Path(file), result)
+        yield results
 
 
-def as_json_lines(results: Results) -> bytes:
+def as_json_lines(results: Sequence[msgspec.Struct]) -> bytes:
     return msgspec.json.Encoder().encode_lines(results)
 
 
 def as_csv(results: Results) -> bytes:
-    """A row for each class shown. Text that a spreadsheet would run gets a leading apostrophe."""
-
-    def text(cell: str | None) -> str | None:
-        return f"'{cell}" if cell and _FORMULA.match(cell) else cell
-
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
+    """A row for each class shown."""
+    rows: list[list[object]] = []
     for result in results:
         if isinstance(result, Failure):
-            writer.writerow([text(result.filename), None, None, None, result.error])
+            rows.append([result.filename, None, None, None, result.error, None])
         else:
-            writer.writerows(
-                [text(result.filename), text(shown.label), shown.score, shown.probability, None]
-                for shown in result.classes
+            rows += (
+                [result.filename, c.label, c.score, c.probability, None, result.verdict]
+                for c in result.classes
             )
+    return csv_lines(rows)
+
+
+def csv_lines(rows: Iterable[Sequence[object]]) -> bytes:
+    """Text that a spreadsheet would run gets a leading apostrophe."""
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows(
+        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
+        for row in rows
+    )
     return buffer.getvalue().encode()
 
 
@@ -60,16 +72,29 @@ def as_table(results: Results) -> bytes:
     width, lines = max(map(columns, names)), []
     for name, result in zip(names, results, strict=True):
         if isinstance(result, Failure):
-            verdict = f"error: {result.error}"
+            said = f"error: {result.error}"
         else:
-            verdict = ", ".join(
+            said = ", ".join(
                 f"{shown.label} (score {shown.score:.2f})"
                 if shown.probability is None
                 else f"{shown.label} ({percent(shown.probability)})"
                 for shown in result.classes
-            )
-        lines.append(f"{name}{' ' * (width - columns(name))}  {printable(verdict)}\n")
+            ) + f"  {result.verdict}" * bool(result.verdict)
+        lines.append(f"{name}{' ' * (width - columns(name))}  {printable(said)}\n")
     return "".join(lines).encode()
+
+
+def _files(path: str, into: Path | None) -> Iterable[str]:
+    if not Path(path).is_dir():
+        return [path]
+    if not (into and into.resolve().is_relative_to(Path(path).resolve())):
+        return image_files(path)
+    if into.resolve() == Path(path).resolve():
+        return list(image_files(path))  # Listed before the first copy appears among them.
+    copies = into.resolve()
+    return (
+        file for file in image_files(path) if not Path(file).parent.resolve().is_relative_to(copies)
+    )
 
 
 def _classify(model: Model, top_k: int | None, files: Sources) -> Results:

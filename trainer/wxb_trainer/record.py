@@ -27,6 +27,8 @@ class Source(Struct, frozen=True):
 class Record(Struct, kw_only=True):
     reg: float | None = None
     delta: float | None = None
+    temperature: float = 1.0
+    """The fitted [W b] was divided by this, to make the probabilities honest."""
     trained_on: Source | None = None
     converged: bool = True
     search: list[Trial] = field(default_factory=list)
@@ -37,6 +39,7 @@ class Record(Struct, kw_only=True):
 class StoredRecord(Record, kw_only=True):
     accuracy: dict[str, float] = field(default_factory=dict)
     """On "training", "validation" and "test" images, as far as they were measured."""
+    interval: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
 def record_of(model: Model) -> StoredRecord:

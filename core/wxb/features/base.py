@@ -45,8 +45,12 @@ class Features(ABC):
 
     @property
     @abstractmethod
+    def mean(self) -> Floats:
+        """The D numbers that were subtracted to centre x."""
+
+    @property
     def size(self) -> int:
-        """D, the length of x."""
+        return len(self.mean)
 
     @property
     @abstractmethod

@@ -35,8 +35,8 @@ class Encoder(Features):
         return {"encoder": graph, "feature_mean": self.feature_mean}
 
     @property
-    def size(self) -> int:
-        return len(self.feature_mean)
+    def mean(self) -> Floats:
+        return self.feature_mean
 
     @property
     def operations(self) -> int:

@@ -65,8 +65,8 @@ class Patches(Features):
         return cls(mean_image, filters, numbers(arrays, "filter_bias", (count,)), feature_mean)
 
     @property
-    def size(self) -> int:
-        return self.feature_mean.size
+    def mean(self) -> Floats:
+        return self.feature_mean.ravel()
 
     @cached_property
     def operations(self) -> int:

@@ -22,8 +22,8 @@ class Pixels(Features):
         return cls(numbers(arrays, "mean_image", shape))
 
     @property
-    def size(self) -> int:
-        return self.mean_image.size
+    def mean(self) -> Floats:
+        return self.mean_image.ravel()
 
     @property
     def operations(self) -> int:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import onnx
 
+from wxb.errors import check_resources
+
 _STANDARD = "", "ai.onnx"
 
 
@@ -20,6 +22,7 @@ def parse(data: bytes) -> onnx.ModelProto:
     try:
         model = onnx.load_from_string(data)
     except Exception as error:  # protobuf's own.
+        check_resources(error)
         raise ValueError("the encoder is not an ONNX file") from error
     own = {f"{function.domain}.{function.name}" for function in model.functions}
     for part in _parts(model):

@@ -1,5 +1,6 @@
 """The one way from an image to a model's pixels, for the trainer, the commands and the service."""
 
+import io
 import os
 from collections.abc import Callable
 from functools import partial
@@ -7,13 +8,13 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 
 from wxb.arrays import Bytes
-from wxb.errors import ImageError
+from wxb.errors import ImageError, check_resources
 from wxb.images import formats, plain
 from wxb.images.rule import Rule as Rule
-from wxb.images.rule import apply, flat_and_upright
+from wxb.images.rule import apply, upright
 from wxb.limits import Limits
 
 File = bytes | str | os.PathLike[str] | BinaryIO
@@ -41,7 +42,9 @@ def open_image(data: bytes, rule: Rule, max_pixels: int = Limits.image_pixels) -
     """
     quick = plain.decoder(data, rule.shape, max_pixels)
     width, height = (
-        (rule.shape[1], rule.shape[0]) if quick else formats.open_file(data, max_pixels).size
+        (rule.shape[1], rule.shape[0])
+        if quick
+        else formats.open_file(data, max_pixels, rule.draft_side).size
     )
     return Opened(width * height, partial(_decode, data, rule, max_pixels, quick))
 
@@ -65,10 +68,19 @@ def check_several(images: object) -> None:
         raise ImageError("Got one image, and expected a list. Use predict().", "invalid_request")
 
 
-def as_seen(image: Image.Image) -> Image.Image:
-    """Upright, opaque and 8-bit, at its full size."""
-    with formats.clear_errors(image.format):
-        return flat_and_upright(image)
+def as_file(image: Image.Image) -> bytes:
+    """A lossless file that any rule reads as it would read `image`."""
+    buffer = io.BytesIO()
+    with formats.clear_errors(image.format, image.size):
+        if image.mode[0] in "IF" and image.format != "PPM" and not image.has_transparency_data:
+            image.load()
+            ImageOps.exif_transpose(image).save(buffer, "TIFF")
+        else:
+            # Compressing a thumbnail takes longer than sending it.
+            image = upright(image)
+            is_plain = image.width * image.height <= 64 * 64 and image.mode != "RGBA"
+            image.save(buffer, "PPM" if is_plain else "PNG", compress_level=1)
+    return buffer.getvalue()
 
 
 def read_bytes(source: File) -> bytes:
@@ -80,6 +92,7 @@ def read_bytes(source: File) -> bytes:
         with open(source, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs 3 µs a file)
             return file.read()
     except (OSError, ValueError) as error:  # ValueError: a name that the system cannot spell.
+        check_resources(error)
         cause = error.strerror if isinstance(error, OSError) else error
         raise ImageError(f"Cannot read the file: {cause}.", "unreadable_file") from error
 
@@ -100,10 +113,10 @@ def from_array(array: NDArray[Any]) -> Image.Image:
 def _decode(data: bytes, rule: Rule, max_pixels: int, quick: plain.Decoder | None) -> Picture:
     if quick and (pixels := quick()) is not None:
         return Picture(pixels, None)
-    return _fit(formats.open_file(data, max_pixels), rule, ours=True)
+    return _fit(formats.open_whole(data, max_pixels, rule.draft_side), rule, ours=True)
 
 
 def _fit(image: Image.Image, rule: Rule, ours: bool) -> Picture:
-    with formats.clear_errors(image.format):
+    with formats.clear_errors(image.format, image.size):
         pixels, size = apply(image, rule, ours)
     return Picture(pixels, None if size == (rule.shape[1], rule.shape[0]) else size)

@@ -2,16 +2,17 @@
 
 import io
 import re
-import struct
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 
+import numpy as np
 from PIL import Image
 
-from wxb.errors import ImageError
+from wxb.errors import ImageError, WxbError, check_resources
+from wxb.images import jpeg
 from wxb.limits import MAX_SIDE
 
 _Reader = Callable[[io.BytesIO], Image.Image]
@@ -42,6 +43,8 @@ _IMPOSTORS = {
     rb"PK\x03\x04": "a zip archive",
     rb"[\t\n\r -~]+\Z": "text",
 }
+_UNSUPPORTED = re.compile("(?i)unsupported|not supported|cannot handle|unknown (pixel|raw) mode")
+_MOST_BYTES_A_PIXEL = 16
 
 # Damaged metadata does not hide a picture from a viewer, and should not fill our logs either.
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
@@ -53,43 +56,79 @@ def format_of(data: bytes) -> str | None:
     return match.lastgroup if match else None
 
 
-def open_file(data: bytes, max_pixels: int) -> Image.Image:
-    """Parse the header and nothing more."""
-    name = format_of(data)
-    if name is None:
-        raise _not_an_image(data)
-    with clear_errors(name):
-        if name == "PNG" and data[12:16] == b"IHDR":  # An animated one allocates as it opens.
-            _check_size(struct.unpack_from(">II", data, 16), max_pixels)
-        image = _reader(name)(file := io.BytesIO(data))
-        # An interrupted download can end in zeros, which libjpeg would take for picture.
-        if name == "JPEG" and data.rfind(b"\xff\xd9") < file.tell():
-            raise EOFError("it has no end marker")
-    _check_size(image.size, max_pixels)
-    return image
+def open_file(data: bytes, max_pixels: int, draft_side: int = 1) -> Image.Image:
+    """Parse the header and nothing more. A JPEG will be reduced, but not below `draft_side`."""
+    return _open(data, max_pixels, draft_side)[0]
+
+
+def open_whole(data: bytes, max_pixels: int, draft_side: int = 1) -> Image.Image:
+    """The same, for decoding: libjpeg would not notice by itself that a file is cut short."""
+    image, header_end = _open(data, max_pixels, draft_side)
+    if image.format != "JPEG" or data.rfind(jpeg.END) >= header_end:
+        return image
+    with clear_errors("JPEG", image.size):
+        return _reader("JPEG")(io.BytesIO(jpeg.with_end(data, len(image.getbands()))))
 
 
 @contextmanager
-def clear_errors(name: str | None) -> Iterator[None]:
-    """Turn whatever a decoder raises on a damaged file into an error of our own."""
+def clear_errors(name: str | None, size: tuple[int, int]) -> Iterator[None]:
+    """Turn whatever a decoder raises into an error of our own, with its true cause."""
     try:
         yield
-    except ImageError:
+    except WxbError:
         raise
-    except (Image.DecompressionBombError, MemoryError) as error:
+    except Image.DecompressionBombError as error:
         message = "The image is too large to decode. Scale it down first."
         raise ImageError(message, "image_too_large", 413) from error
     except Exception as error:
-        if "unknown pixel mode" in str(error):
-            raise unsupported("The image stores its pixels in a way that we cannot read") from error
+        check_resources(error)
+        try:  # Several decoders report a lack of memory as damage. This reserves, and uses none.
+            np.empty(2**24 + size[0] * size[1] * _MOST_BYTES_A_PIXEL, np.uint8)
+        except MemoryError as lack:
+            check_resources(lack)
+        cause = str(error).strip()[:120]
+        if isinstance(error, ImportError) or _UNSUPPORTED.search(cause):
+            raise unsupported(
+                f"This kind of {name or 'image'} is not supported ({cause})"
+            ) from error
         raise ImageError(
-            f"The {name or 'image'} file is cut short or damaged ({str(error).strip()[:120]}). "
-            "Use a complete copy."
+            f"The {name or 'image'} file is cut short or damaged ({cause}). Use a complete copy."
         ) from error
 
 
 def unsupported(cause: str) -> ImageError:
     return ImageError(f"{cause}. Save it as an 8-bit PNG or JPEG.", "unsupported_format", 415)
+
+
+def _open(data: bytes, max_pixels: int, draft_side: int) -> tuple[Image.Image, int]:
+    name = format_of(data)
+    if name is None:
+        raise _not_an_image(data)
+    declared = _declared_size(name, data)
+    _check_size(declared, max_pixels)
+    with clear_errors(name, declared):
+        image = _reader(name)(file := io.BytesIO(data))
+    header_end, allowance = file.tell() if name == "JPEG" else 0, 1
+    if name == "JPEG" and min(image.size) >= 2 * draft_side:  # It is decoded at a quarter or less.
+        layout = len(image.getbands()), "progressive" in image.info
+        allowance = 4 if jpeg.is_read_in_one_pass(data, header_end, *layout) else 2
+    _check_size(image.size, allowance * max_pixels)
+    return image, header_end
+
+
+def _declared_size(name: str, data: bytes) -> tuple[int, int]:
+    """For the formats whose readers allocate the picture as they open it."""
+    if name == "PNG" and data[12:16] == b"IHDR":
+        return int.from_bytes(data[16:20]), int.from_bytes(data[20:24])
+    if name == "WebP" and data[12:16] == b"VP8X":
+        return 1 + int.from_bytes(data[24:27], "little"), 1 + int.from_bytes(data[27:30], "little")
+    if name == "WebP" and data[12:16] == b"VP8L":
+        bits = int.from_bytes(data[21:25], "little")
+        return 1 + bits % 2**14, 1 + (bits >> 14) % 2**14
+    if name == "WebP":
+        bits = int.from_bytes(data[26:30], "little")
+        return bits % 2**14, (bits >> 16) % 2**14
+    return 0, 0
 
 
 @cache

@@ -12,6 +12,7 @@ from wxb.arrays import Bytes
 from wxb.errors import ImageError, WxbError
 from wxb.limits import Limits
 from wxb.model import Model
+from wxb.verdicts import VERDICTS
 from wxb_service import lanes, tensors
 from wxb_service.body import read_body
 from wxb_service.context import current
@@ -58,10 +59,12 @@ def infer(name: str, version: str | None = None) -> Answer:
     wanted = _wanted(asked, model)
     answers = model.answers(_pixels(asked.inputs[0], raw, model, limits, request.environ))
     winners = [model.labels[row] for row in answers.winners.tolist()]
-    service.metrics.count_predictions(model.name, winners)
+    verdicts = [VERDICTS[v] for v in answers.verdicts] if answers.verdicts is not None else []
+    texts = {"label": winners, "verdict": verdicts}
+    service.metrics.count_predictions(model.name, winners, verdicts)
 
     all_binary = bool(asked.parameters and asked.parameters.binary_data_output)
-    outputs = [_output(each, model, answers, winners, all_binary) for each in wanted]
+    outputs = [_output(each, model, answers, texts, all_binary) for each in wanted]
     answer: dict[str, Any] = {"model_name": model.name, "model_version": model.version}
     if asked.id is not None:
         answer["id"] = asked.id
@@ -85,7 +88,11 @@ def _model(name: str, version: str | None) -> Model:
 def _outputs(model: Model) -> dict[str, tuple[str, list[int]]]:
     per_class = "FP32", [-1, len(model.labels)]
     outputs = {"scores": per_class, "label": ("BYTES", [-1])}
-    return {**outputs, "probabilities": per_class} if model.has_probabilities else outputs
+    if model.has_probabilities:
+        outputs["probabilities"] = per_class
+    if model.header.decision:
+        outputs["verdict"] = outputs["label"]
+    return outputs
 
 
 def _wanted(asked: tensors.Request, model: Model) -> list[tensors.Output]:
@@ -93,8 +100,14 @@ def _wanted(asked: tensors.Request, model: Model) -> list[tensors.Output]:
     for output in asked.outputs or []:
         if output.name not in known:
             raise tensors.invalid(f"There is no output {output.name[:40]!r}. Use {list(known)}.")
-        if output.name == "label" and output.parameters and output.parameters.classification:
-            raise tensors.invalid("'label' cannot be ranked. Ask for classification on 'scores'.")
+        if (
+            known[output.name][0] == "BYTES"
+            and output.parameters
+            and output.parameters.classification
+        ):
+            raise tensors.invalid(
+                f"{output.name!r} cannot be ranked. Ask for classification on 'scores'."
+            )
     return asked.outputs or [tensors.Output(name) for name in known]
 
 
@@ -116,12 +129,12 @@ def _pixels(
 
 
 def _output(
-    wanted: tensors.Output, model: Model, answers: Answers, winners: list[str], all_binary: bool
+    wanted: tensors.Output, model: Model, answers: Answers, texts: dict[str, Any], all_binary: bool
 ) -> tuple[dict[str, Any], bytes]:
     options = wanted.parameters or tensors.TensorParameters()
     binary = all_binary if options.binary_data is None else options.binary_data
-    if wanted.name == "label":
-        return tensors.output("label", winners, [len(winners)], binary)
+    if wanted.name in texts:
+        return tensors.output(wanted.name, texts[wanted.name], [len(answers.scores)], binary)
     values = getattr(answers, wanted.name)
     if not options.classification:
         return tensors.output(wanted.name, values, list(values.shape), binary)

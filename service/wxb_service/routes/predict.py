@@ -24,7 +24,7 @@ def predict(name: str | None = None) -> Answer:
     service, request = current()
     model, top_k = service.store.get(name), _top_k(request)
     [prediction] = model.classify([_picture(service, request, model)], top_k)
-    service.metrics.count_predictions(model.name, [prediction.label])
+    service.metrics.count_predictions(model.name, [prediction.label], [prediction.verdict])
     return json_answer(prediction)
 
 
@@ -36,7 +36,7 @@ def predict_batch(name: str | None = None) -> Answer:
     files = uploads.many_images(request, limits)
     decoded = decode_all([file.data for file in files], model, limits, request.environ)
     answers: list[Failure | msgspec.Raw] = []
-    winners = []
+    winners, verdicts = [], []
     # In pieces, each written at once: 1,024 images of 1,000 classes are a million objects.
     for start in range(0, len(files), _SCORED_TOGETHER):
         piece = decoded[start : start + _SCORED_TOGETHER]
@@ -55,8 +55,9 @@ def predict_batch(name: str | None = None) -> Answer:
                     None,
                 )
                 winners.append(prediction.label)
+                verdicts.append(prediction.verdict)
                 answers.append(msgspec.Raw(msgspec.json.encode(prediction)))
-    service.metrics.count_predictions(model.name, winners)
+    service.metrics.count_predictions(model.name, winners, verdicts)
     return json_answer({"model": model.name, "version": model.version, "predictions": answers})
 
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wxb.text import listing, percent
+from wxb.text import listing, percent, span
 from wxb_trainer.commands.output import check_suffix, json_option, show, show_json, table
+from wxb_trainer.commands.phrases import input_line
 
 if TYPE_CHECKING:
     from wxb.model import Model
@@ -46,7 +47,7 @@ def _facts(model: "Model") -> Iterator[tuple[str, str]]:
     record = record_of(model)
     yield "Model", f"{model.name}, version {model.version}"
     yield "Classes", f"{len(model.labels):,}: {listing(model.labels, 20)}"
-    yield "Input", "×".join(map(str, model.shape))
+    yield "Input", input_line(model.rule)
     yield "[W b]", f"{'×'.join(map(str, model.weights.shape))}, on {model.header.features}"
     settings = [
         f", {sign} = {n:g}" for sign, n in (("λ", record.reg), ("Δ", record.delta)) if n is not None
@@ -61,5 +62,17 @@ def _facts(model: "Model") -> Iterator[tuple[str, str]]:
             f"{source.images:,} images of {source.name}" + ", mirrored too" * source.mirror,
         )
     if record.accuracy:
-        figures = [f"{percent(share)} on {part} images" for part, share in record.accuracy.items()]
+        intervals = {part: f" ({span(each)})" for part, each in record.interval.items()}
+        figures = [
+            f"{percent(share)}{intervals.get(part, '')} on {part} images"
+            for part, share in record.accuracy.items()
+        ]
         yield "Accuracy", ", ".join(figures)
+    if not (decision := model.header.decision):
+        yield "Verdicts", "none"
+    elif decision.least_confidence is None:
+        yield "Verdicts", f"never sure, since it cannot promise {percent(decision.max_error)} error"
+    else:
+        measure = "probability" if model.has_probabilities else "lead"
+        promise = f"for at most {percent(decision.max_error)} error"
+        yield "Verdicts", f"sure from a {measure} of {decision.least_confidence:.3g}, {promise}"

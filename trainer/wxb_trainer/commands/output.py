@@ -6,14 +6,26 @@ from typing import TYPE_CHECKING
 
 import click
 
+from wxb.options import Command
 from wxb.text import columns, printable
 
 if TYPE_CHECKING:
     from wxb_trainer.datasets.parts import Skipped
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+report_option = click.option(
+    "--report",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.html",
+    help="Also write a report, with pictures.",
+)
 
 _SKIPPED_SHOWN = 20
+
+
+def form_options(command: Command) -> Command:
+    as_json = click.option("--json", "form", flag_value="json", help="Print JSON Lines.")
+    return as_json(click.option("--csv", "form", flag_value="csv", help="Print CSV.")(command))
 
 
 def show(lines: Iterable[str], err: bool = False) -> None:

@@ -1,10 +1,13 @@
 """`wxb predict`"""
 
 import sys
+from collections.abc import Callable
+from pathlib import Path
 
 import click
 
 from wxb.errors import DataError
+from wxb_trainer.commands.output import form_options
 
 
 @click.command()
@@ -15,9 +18,16 @@ from wxb.errors import DataError
     type=click.IntRange(min=1),
     help="Classes for each image; by default one, or all in JSON.",
 )
-@click.option("--json", "form", flag_value="json", help="Print JSON Lines.")
-@click.option("--csv", "form", flag_value="csv", help="Print CSV.")
-def predict(model_name: str, paths: tuple[str, ...], top_k: int | None, form: str | None) -> None:
+@form_options
+@click.option(
+    "--into",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Also copy each image to DIR/LABEL, or to DIR/_not-sure.",
+)
+def predict(
+    model_name: str, paths: tuple[str, ...], top_k: int | None, form: str | None, into: Path | None
+) -> None:
     """Classify images, or all the images in folders.
 
     A bad file gets an error in its place and the rest go on; the exit status is then 1.
@@ -27,11 +37,14 @@ def predict(model_name: str, paths: tuple[str, ...], top_k: int | None, form: st
     from wxb_trainer import predictions
 
     model = load(model_name)
-    writers = {"json": predictions.as_json_lines, "csv": predictions.as_csv}
+    writers: dict[str, Callable[[predictions.Results], bytes]] = {
+        "json": predictions.as_json_lines,
+        "csv": predictions.as_csv,
+    }
     write = writers[form] if form else predictions.as_table
     done = failed = 0
     for results in predictions.classify_files(
-        model, paths, top_k or (None if form == "json" else 1)
+        model, paths, top_k or (None if form == "json" else 1), into
     ):
         header = predictions.CSV_HEADER if form == "csv" and not done else b""
         click.echo(header + write(results), nl=False)

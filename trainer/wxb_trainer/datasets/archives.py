@@ -1,6 +1,5 @@
 """Unpacking a zip or a tar. Only plain files are made, and only inside the given folder."""
 
-import errno
 import io
 import shutil
 import stat
@@ -11,8 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from wxb.errors import DataError
+from wxb.errors import DataError, check_resources
 from wxb_trainer.datasets.parts import unpack_limit
+from wxb_trainer.datasets.zipnames import names_in
 from wxb_trainer.progress import bar
 
 Members = Iterator[tuple[str, int, IO[bytes] | None]]
@@ -45,12 +45,8 @@ def unpack(archive: Path, target: Path) -> None:
                 progress.update()
     except DataError:
         raise
-    except UnicodeDecodeError as error:
-        message = f"The names in {archive.name} are not UTF-8. Unpack it, and give the folder."
-        raise DataError(message) from error
     except Exception as error:  # Each compression format has errors of its own.
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise
+        check_resources(error)
         cause = str(error).partition("\n")[0].rstrip(":")
         raise DataError(
             f"{archive.name} is cut short, damaged, or not a data set ({cause}). "
@@ -59,15 +55,15 @@ def unpack(archive: Path, target: Path) -> None:
 
 
 def _zip_members(archive: Path) -> Members:
-    with zipfile.ZipFile(archive, metadata_encoding="utf-8") as opened:
-        for entry in opened.infolist():
-            if entry.filename.endswith(("/", "\\")):
-                yield entry.filename, 0, None
+    with zipfile.ZipFile(archive) as opened:
+        for entry, name in zip(opened.infolist(), names_in(opened, archive.name), strict=True):
+            if name.endswith(("/", "\\")):
+                yield name, 0, None
             elif stat.S_ISLNK(entry.external_attr >> 16):
-                raise _bad_link(archive, entry.filename)
+                raise _bad_link(archive, name)
             else:
                 with opened.open(entry) as stream:
-                    yield entry.filename, entry.file_size, stream
+                    yield name, entry.file_size, stream
 
 
 def _tar_members(archive: Path) -> Members:

@@ -52,20 +52,21 @@ def from_pair(pair: Sequence[Any]) -> Listing:
 
 
 def from_arrays(images: NDArray[Any], labels: NDArray[Any], class_names: Any = None) -> Listing:
+    layout = ["an array of labels"]
     pixels, labels = _pixels(images), _labels(labels)
     if len(labels) != len(pixels):
         raise DataError(f"There are {len(pixels):,} images but {len(labels):,} labels.")
     values, numbers = np.unique(labels, return_inverse=True)
     if class_names is None or labels.dtype.kind == "U":
         order, classes = numbered([str(value) for value in values.tolist()])
-        return Listing(pixels, order[numbers], classes)
+        return Listing(pixels, order[numbers], classes, layout=layout)
     names = [str(name) for name in _labels(np.asarray(class_names)).tolist()]
     if values[0] < 0 or values[-1] >= len(names) or len(set(names)) < len(names):
         raise DataError(
             f"The labels run from {values[0]} to {values[-1]}, which does not fit "
             f"{len(set(names))} different class names. Labels count from 0."
         )
-    return Listing(pixels, numbers, [names[value] for value in values.tolist()])
+    return Listing(pixels, numbers, [names[value] for value in values.tolist()], layout=layout)
 
 
 def _pixels(images: NDArray[Any]) -> Bytes:

@@ -10,16 +10,17 @@ from wxb_trainer.datasets.parts import Listing, matched
 
 
 def check_classes(images: Listing) -> None:
-    counts = np.bincount(images.labels, minlength=len(images.classes))
-    empty = [name for name, count in zip(images.classes, counts, strict=True) if not count]
-    if not len(images.labels):
+    classes = images.trained_classes
+    counts = np.bincount(images.labels[~images.is_val], minlength=len(classes))
+    empty = [name for name, count in zip(classes, counts, strict=True) if not count]
+    if not counts.any():
         raise DataError(f"There are no readable images to train on.{_example(images)}")
     if empty:
         raise DataError(
             f"The class {listing(empty)} is empty: it has no readable images. Add some, or remove "
             f"the class.{_example(images)}"
         )
-    if len(images.classes) < 2:
+    if len(classes) < 2:
         raise DataError(f"There is one class only, {images.classes[0]!r}. Give at least two.")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from wxb.arrays import Bytes
-from wxb.errors import DataError
+from wxb.errors import DataError, check_resources
 from wxb_trainer.datasets.arrays import from_arrays
 from wxb_trainer.datasets.parts import Listing, Parts
 
@@ -42,6 +42,7 @@ def _listing(files: list[Path]) -> Listing:
             planes.append(rows.reshape(len(numbers), 3, 32, 32).transpose(0, 2, 3, 1))
             labels.append(np.array(numbers, np.int64))
     except Exception as error:  # A pickle's opcodes can fail in any way.
+        check_resources(error)
         message = f"{file.name} is missing, damaged or not CIFAR-10's ({error}). Download it again."
         raise DataError(message) from error
     return from_arrays(np.concatenate(planes), np.concatenate(labels), class_names)

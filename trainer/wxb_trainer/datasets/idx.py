@@ -25,7 +25,7 @@ def read(folder: Path, class_names: Sequence[str] | None = None) -> Parts:
     stems: dict[str, str] = {}
     parts: Parts = {}
     for entry in entries(folder):
-        if entry.is_file() and (match := IMAGES.fullmatch(entry.name)):
+        if (match := IMAGES.fullmatch(entry.name)) and Path(entry).is_file():
             part = "test" if re.search("t10k|test", match[1]) else "train"
             if stems.setdefault(part, match[1]) != match[1]:
                 raise DataError(f"{folder.name} has two sets of IDX {part} images. Keep one.")

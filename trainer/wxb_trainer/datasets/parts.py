@@ -20,6 +20,17 @@ PART_NAMES = {
 }
 
 
+def words(name: str) -> list[str]:
+    """train, labels for trainLabels_2"""
+    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def part_in(name: str) -> str | None:
+    """The one part that a name such as seg_test or train-00000.parquet speaks of."""
+    found = {PART_NAMES[word] for word in words(name) if word in PART_NAMES}
+    return found.pop() if len(found) == 1 else None
+
+
 class Skipped(Struct, frozen=True):
     filename: str
     error: str
@@ -40,8 +51,18 @@ class Listing:
     root: Path = Path()
     """The user is told paths from here."""
     skipped: list[Skipped] = field(default_factory=list)
+    groups: Sequence[str] = ()
+    """Each image's group, if a table names them."""
     val: int = 0
     """This many images at the end are the val part."""
+    val_classes: int = 0
+    """This many classes at the end are only in the val part."""
+    layout: list[str] = field(default_factory=list)
+    """For the user: where the labels came from, and then what was not used."""
+
+    @property
+    def trained_classes(self) -> list[str]:
+        return self.classes[: len(self.classes) - self.val_classes]
 
     @property
     def is_val(self) -> Mask:
@@ -56,15 +77,25 @@ class Listing:
         images = self.images
         images = images[chosen] if isinstance(images, np.ndarray) else [images[i] for i in chosen]
         val = int(self.is_val[chosen].sum())
-        return replace(self, images=images, labels=self.labels[chosen], val=val)
+        groups = [self.groups[i] for i in chosen] if self.groups else ()
+        return replace(self, images=images, labels=self.labels[chosen], groups=groups, val=val)
 
     def with_val(self, val: "Listing") -> "Listing":
         """Classes are matched by name."""
         places = matched(val.classes, self.classes)
         classes = [*self.classes, *(val.classes[k] for k in np.unique(val.labels) if places[k] < 0)]
         labels = np.concatenate([self.labels, matched(val.classes, classes)[val.labels]])
-        images, skipped = [*self.images, *val.images], self.skipped + val.skipped
-        return Listing(images, labels, classes, self.root, skipped, len(val.labels))
+        groups = [name for part in (self, val) for name in part.groups or [""] * len(part.labels)]
+        return replace(
+            self,
+            images=[*self.images, *val.images],
+            labels=labels,
+            classes=classes,
+            skipped=self.skipped + val.skipped,
+            groups=groups,
+            val=len(val.labels),
+            val_classes=len(classes) - len(self.classes),
+        )
 
 
 Parts = dict[str, Callable[[], Listing]]

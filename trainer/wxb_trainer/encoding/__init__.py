@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wxb.arrays import Floats
+from wxb.arrays import Floats, Integers
 from wxb.features import Features
 from wxb.images import Rule
+from wxb_trainer.copies.marks import Marks
 from wxb_trainer.datasets.checks import check_classes
 from wxb_trainer.datasets.parts import Listing
 from wxb_trainer.encoding import stream
 from wxb_trainer.encoding.recipes import recipe_for
 from wxb_trainer.encoding.spill import room_for
-from wxb_trainer.fingerprints import Marks
 from wxb_trainer.optim.matrix import Matrix
 from wxb_trainer.options import Options
 
@@ -31,6 +31,17 @@ class Encoded:
     scale: Floats | float
     """The matrix's rows are x·scale. λ refers to them, and the model folds `scale` into W."""
 
+    @property
+    def rows_an_image(self) -> int:
+        return self.matrix.count // len(self.marks)
+
+    def uncentred(self, images: Integers) -> Floats:
+        """These images' features, before the mean is taken off."""
+        rows = self.matrix.rows(images * self.rows_an_image)
+        rows /= self.scale
+        rows += self.features.mean
+        return rows
+
 
 @contextmanager
 def encode(listing: Listing, kind: str, options: Options) -> Iterator[Encoded]:
@@ -40,12 +51,13 @@ def encode(listing: Listing, kind: str, options: Options) -> Iterator[Encoded]:
     given, rule = listing.images, encoding.rule
     title = "Encoding" if encoding.operations else "Reading"
     if encoding.encode is None and isinstance(given, np.ndarray) and given.shape[1:] == rule.shape:
-        images, marks = stream.read(listing, encoding, title, lambda rows, labels: None)
+        images, marks = stream.read(listing, encoding, title, lambda *_: None)
         yield Encoded(
-            images, marks, rule, *recipe.finish(given.reshape(len(given), -1))
+            images, marks, rule, *recipe.finish(given.reshape(len(given), -1), len(given))
         )  # No copy.
         return
     with room_for(len(given) * (1 + options.mirror), recipe.width, recipe.dtype) as store:
-        images, marks = stream.read(listing, encoding, title, lambda rows, _: store.append(rows))
+        images, marks = stream.read(listing, encoding, title, lambda rows, *_: store.append(rows))
         check_classes(images)
-        yield Encoded(images, marks, rule, *recipe.finish(store))
+        trained = (len(marks) - images.val) * (1 + options.mirror)
+        yield Encoded(images, marks, rule, *recipe.finish(store, trained))

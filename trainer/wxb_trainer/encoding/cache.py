@@ -19,8 +19,8 @@ import xxhash
 from wxb.arrays import Bytes, Floats
 from wxb.errors import WxbError
 from wxb.images import Rule
+from wxb_trainer.copies.marks import MARKS, Marks
 from wxb_trainer.downloads import cache_folder
-from wxb_trainer.fingerprints import MARKS, Marks
 from wxb_trainer.progress import note
 
 Entry = tuple[Floats, Marks]

@@ -22,7 +22,7 @@ def choose_kind(listing: Listing, options: Options) -> str:
     """`auto` depends on the data and the options alone, never on the network or the clock."""
     if options.features != "auto":
         return options.features if options.features in KINDS else OWN_ENCODER
-    small = options.size or options.gray or _is_median_small(listing.images)
+    small = options.size or options.gray or _is_median_small(listing.images[: -listing.val or None])
     return "pixels" if small else "dinov2"
 
 

@@ -17,6 +17,7 @@ from wxb_trainer.encoding import stream
 from wxb_trainer.encoding.choice import plain_shape
 from wxb_trainer.encoding.filters import learn_patches
 from wxb_trainer.encoding.stream import Encoding
+from wxb_trainer.encoding.survey import rule_for
 from wxb_trainer.optim.matrix import Matrix, Rows
 from wxb_trainer.options import Options
 from wxb_trainer.parallel import each, slices
@@ -32,18 +33,20 @@ class Recipe:
     encoding: Encoding
     width: int
     dtype: type[np.generic]
-    finish: Callable[[Rows], Finished]
-    """From all the rows: the features with their mean, the matrix, and its scale."""
+    finish: Callable[[Rows, int], Finished]
+    """From all the rows, and how many of the first are trained on: only those set the mean."""
 
 
 def recipe_for(listing: Listing, kind: str, options: Options) -> Recipe:
     if kind == "pixels":
-        return _pixels(Rule(plain_shape(listing, options)))
+        return _pixels(rule_for(listing, plain_shape(listing, options)))
     if kind == "patches":
-        return _patches(listing, Rule(plain_shape(listing, options)), options)
+        return _patches(listing, rule_for(listing, plain_shape(listing, options)), options)
     network, emphasis = network_for(kind, options)
     _, height, width, channels = network.inputs["pixels"].shape
-    return _encoder(network, Rule((height, width, channels)), emphasis, _QUICKER.get(kind, ""))
+    return _encoder(
+        network, rule_for(listing, (height, width, channels)), emphasis, _QUICKER.get(kind, "")
+    )
 
 
 def encoding_of(model: Model) -> Encoding:
@@ -55,8 +58,8 @@ def encoding_of(model: Model) -> Encoding:
 
 
 def _pixels(rule: Rule) -> Recipe:
-    def finish(rows: Rows) -> Finished:
-        matrix = Matrix(rows, 1 / 255)
+    def finish(rows: Rows, count: int) -> Finished:
+        matrix = Matrix(rows, 1 / 255, count)
         return Pixels(matrix.mean.reshape(rule.shape)), matrix, 1 / 255
 
     return Recipe(Encoding(rule), int(np.prod(rule.shape)), np.uint8, finish)
@@ -79,8 +82,8 @@ def _patches(listing: Listing, rule: Rule, options: Options) -> Recipe:
     def as_bytes(pixels: Bytes) -> Bytes:
         return np.asarray(np.clip((patches.encode(pixels) - low) / step + 0.5, 0, 255), np.uint8)
 
-    def finish(rows: Rows) -> Finished:
-        matrix = Matrix(rows, step * scale)
+    def finish(rows: Rows, count: int) -> Finished:
+        matrix = Matrix(rows, step * scale, count)
         feature_mean = (low + matrix.mean * step).reshape(patches.feature_mean.shape)
         return replace(patches, feature_mean=feature_mean), matrix, scale
 
@@ -93,10 +96,9 @@ def _encoder(
     width = network.outputs["features"].shape[1]
     uncentred = Encoder(network, np.zeros(width, np.float32))
 
-    def finish(rows: Rows) -> Finished:
-        count = rows.shape[0]
+    def finish(rows: Rows, count: int) -> Finished:
         scale = emphasis * _standardising(rows[np.arange(0, count, 1 + count // (4 * _SAMPLE))])
-        matrix = Matrix(rows, scale)
+        matrix = Matrix(rows, scale, count)
         return Encoder(network, matrix.mean), matrix, scale
 
     encoding = Encoding(rule, uncentred.encode, network.operations, network.digest, quicker=quicker)
@@ -111,7 +113,7 @@ def _standardising(sample: Floats) -> Floats:
 
 def _sample(listing: Listing, rule: Rule, rng: np.random.Generator) -> Bytes:
     """The pixels of some readable images, drawn at random."""
-    order = rng.permutation(len(listing.labels))
+    order = rng.permutation(len(listing.labels) - listing.val)
     for some in slices(len(order), _SAMPLE):
         sample = stream.decode_all(listing.only(order[some]), rule, "Sampling")
         if len(sample.pixels):

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from wxb.arrays import Bytes, Floats, Integers
 from wxb.errors import ImageError
 from wxb.images import Picture, Rule, read_bytes, read_image
-from wxb_trainer import fingerprints
+from wxb_trainer.copies.marks import MARKS, Marks, marks_of
 from wxb_trainer.datasets.parts import Listing, Skipped, Source, Sources
 from wxb_trainer.encoding.cache import FeatureCache
-from wxb_trainer.fingerprints import Marks
 from wxb_trainer.parallel import each, slices
 from wxb_trainer.progress import bar, note
 
@@ -71,12 +70,15 @@ class Decoded(NamedTuple):
 
 
 def read(
-    listing: Listing, encoding: Encoding, title: str, keep: Callable[[Rows, Integers], object]
+    listing: Listing,
+    encoding: Encoding,
+    title: str,
+    keep: Callable[[Rows, Integers, Marks], object],
 ) -> tuple[Listing, Marks]:
-    """Hand rows and their labels to `keep`, in order. Returns the readable images, with marks."""
+    """Hand rows, labels and marks to `keep`, in order. Returns the readable images and marks."""
     count, done, advice = len(listing.labels), 0, encoding.quicker
     readable, skipped = np.ones(count, bool), list(listing.skipped)
-    marks = [np.empty(0, fingerprints.MARKS)]
+    marks = [np.empty(0, MARKS)]
     with bar(title, count) as progress, closing(_pieces(listing.images, encoding)) as pieces:
         for piece in pieces:
             for place, error in piece.errors.items():
@@ -85,7 +87,7 @@ def read(
             span = slice(done, done := done + len(piece.marks) + len(piece.errors))
             if len(piece.marks):
                 rows = piece.rows if encoding.mean is None else piece.rows - encoding.mean
-                keep(rows, listing.labels[span][readable[span]])
+                keep(rows, listing.labels[span][readable[span]], piece.marks)
                 marks.append(piece.marks)
             progress.update(done - span.start)
             seconds = progress.format_dict["elapsed"]
@@ -100,7 +102,7 @@ def read(
 def decode_all(listing: Listing, rule: Rule, title: str = "Reading") -> Decoded:
     """Every picture at once, for a sample or a small set."""
     pieces = [np.empty((0, *rule.shape), np.uint8)]
-    readable, _ = read(listing, Encoding(rule), title, lambda pixels, _: pieces.append(pixels))
+    readable, _ = read(listing, Encoding(rule), title, lambda pixels, *_: pieces.append(pixels))
     return Decoded(np.concatenate(pieces), readable.labels, readable)
 
 
@@ -131,7 +133,7 @@ def _encoded(encoding: Encoding, sources: Sources) -> Piece:
         good = [picture.pixels for picture in pictures if isinstance(picture, Picture)]
         pixels = np.array(good, np.uint8).reshape(-1, *encoding.rule.shape)
     rows = encoding.rows(pixels) if len(pixels) else np.empty(0)
-    return Piece(rows, fingerprints.marks(pixels), errors)
+    return Piece(rows, marks_of(pixels), errors)
 
 
 def picture_of(source: Source, rule: Rule) -> Picture | ImageError:
@@ -149,14 +151,14 @@ def _through_cache(cache: FeatureCache, encoding: Encoding, sources: Sources) ->
             content = source if isinstance(source, np.ndarray) else read_bytes(source)
             if (entry := cache.get(key := cache.key(content))) is None:
                 pixels = read_image(content, encoding.rule).pixels[None]
-                entry = fresh[key] = encoding.rows(pixels).ravel(), fingerprints.marks(pixels)
+                entry = fresh[key] = encoding.rows(pixels).ravel(), marks_of(pixels)
         except ImageError as error:
             errors[place] = error.bare()
         else:
             rows.append(entry[0])
             marks.append(entry[1])
     cache.put(fresh)
-    return Piece(np.array(rows), np.array(marks, fingerprints.MARKS).ravel(), errors)
+    return Piece(np.array(rows), np.array(marks, MARKS).ravel(), errors)
 
 
 def _are_large(sources: Sources) -> bool:

@@ -29,9 +29,13 @@ class Matrix:
     while it is in the cache. `stored` may be on disk, and may hold floats.
     """
 
-    def __init__(self, stored: Rows, scale: Floats | float = 1.0) -> None:
+    def __init__(
+        self, stored: Rows, scale: Floats | float = 1.0, trained: int | None = None
+    ) -> None:
+        """The mean is that of the first `trained` rows; by default, of all."""
         self.stored = stored
         self.count, self.width = stored.shape
+        trained = trained or self.count
         self._chunks = slices(self.count, min(4096, max(512, -(-self.count // 8))))
         total, varies, first = np.zeros(self.width), np.zeros(self.width, bool), stored[0:1]
 
@@ -39,10 +43,10 @@ class Matrix:
             block = stored[rows]
             return block.sum(axis=0, dtype=np.float32), (block != first).any(axis=0)
 
-        for sums, differs in each(survey, slices(self.count, 512)):
+        for sums, differs in each(survey, slices(trained, 512)):
             total += sums
             varies |= differs
-        self.mean: Floats = (total / self.count).astype(np.float32)
+        self.mean: Floats = (total / trained).astype(np.float32)
         # A constant column is all rounding error once centred, and a small λ would fit that.
         self.scale: Floats = (scale * varies).astype(np.float32)
 

@@ -4,7 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from wxb_trainer.evaluation import Evaluation
+import numpy as np
+
+from wxb.verdicts import UNFAMILIAR
+from wxb_trainer.evaluation.figures import Evaluation
+from wxb_trainer.evaluation.outcomes import Judged
 from wxb_trainer.record import Record
 
 
@@ -22,40 +26,58 @@ class Chart:
     x: Axis
     y: Axis
     marked: int | None = None
-    diagonal: bool = False
+    sizes: list[int] | None = None
+    """With these, the points are drawn by size, beside the diagonal, and are not joined."""
 
 
-def for_report(record: Record, result: Evaluation) -> list[Chart]:
+def of_answers(result: Evaluation, judged: Judged) -> list[Chart]:
     charts = []
+    familiar = judged.only(judged.verdicts != UNFAMILIAR)
+    if count := len(familiar.truths):
+        wrong = np.cumsum(~familiar.right[np.argsort(-familiar.confidences, kind="stable")])
+        sure = result.sure.images if result.sure else 0
+        taken = sorted({*np.linspace(0, count, 61).round().astype(int).tolist(), sure} - {0})
+        errors = [float(wrong[n - 1] / n) for n in taken]
+        x = _axis("share answered", [n / result.images for n in taken], _percent, (0, 1))
+        y = _axis("share of those wrong", errors, _percent, (0, max(0.05, *errors)))
+        note = "Taking only the most confident answers gives fewer, and better ones."
+        note += " The ring marks those that are sure." * bool(sure)
+        charts.append(
+            Chart("Answered against wrong", note, x, y, taken.index(sure) if sure else None)
+        )
+    if bins := result.reliability:
+        x = _axis("stated probability", [each.confidence for each in bins], _percent, (0, 1))
+        y = _axis("share right", [each.accuracy for each in bins], _percent, (0, 1))
+        note = "Below the diagonal, the model is too sure of itself. A larger dot has more images."
+        charts.append(Chart("Reliability", note, x, y, sizes=[each.images for each in bins]))
+    return charts
+
+
+def of_training(record: Record) -> list[Chart]:
+    charts = []
+    about_reg = (
+        f"λ, here {record.reg:g}, holds the weights back from memorising."
+        if record.reg is not None
+        else ""
+    )
     if trials := sorted(record.search, key=lambda trial: trial.reg):
         regs = [trial.reg for trial in trials]
         x, chosen = _log_axis("λ", regs), regs.index(record.reg) if record.reg in regs else None
         accuracy = _axis("accuracy", [trial.accuracy for trial in trials], _percent)
         loss = _axis("loss", [trial.loss for trial in trials])
+        tie_break = "It decides between accuracies that are too close to call."
         charts += [
-            Chart(
-                "λ search: held-out accuracy", "The ring marks the chosen λ.", x, accuracy, chosen
-            ),
-            Chart(
-                "λ search: held-out loss",
-                "It decides between accuracies too close to call.",
-                x,
-                loss,
-                chosen,
-            ),
+            Chart("λ search: held-out accuracy", about_reg, x, accuracy, chosen),
+            Chart("λ search: held-out loss", tie_break, x, loss, chosen),
         ]
     if record.curve:
         steps, values = zip(*record.curve, strict=True)
-        note = "It starts from the search's best weights." if trials else "It starts from zero."
+        note = f"It starts where all weights are zero. {about_reg}"
+        note = "It starts from the search's best weights." if trials else note
         iterations = _axis("iteration", steps, span=(0, max(4, *steps)))
         charts.append(
             Chart("Training loss, final fit", note, iterations, _axis("objective", values))
         )
-    if bins := result.reliability:
-        x = _axis("stated probability", [each.confidence for each in bins], _percent, (0, 1))
-        y = _axis("share right", [each.accuracy for each in bins], _percent, (0, 1))
-        note = "Below the diagonal, the model is too sure of itself."
-        charts.append(Chart("Reliability", note, x, y, diagonal=True))
     return charts
 
 
@@ -83,7 +105,7 @@ def _log_axis(title: str, values: Sequence[float]) -> Axis:
     span = math.log(values[-1] / values[0]) or 1
     positions = [math.log(value / values[0]) / span for value in values]
     ticks = [(position, f"{value:g}") for position, value in zip(positions, values, strict=True)]
-    return Axis(title, positions, ticks[:: 1 + len(ticks) // 7])
+    return Axis(title, positions, ticks[:: 1 + len(ticks) // 6])
 
 
 def _percent(share: float) -> str:

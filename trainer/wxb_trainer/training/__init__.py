@@ -15,17 +15,19 @@ from wxb.images import Picture, Rule
 from wxb.model import Model
 from wxb.modelfile import write_model
 from wxb.text import listing
-from wxb_trainer import datasets, evaluation, fingerprints
+from wxb_trainer import datasets
 from wxb_trainer.datasets.checks import check_classes, check_overlap
 from wxb_trainer.datasets.parts import Listing
 from wxb_trainer.encoding import encode, stream
 from wxb_trainer.encoding.choice import choose_kind
+from wxb_trainer.evaluation.figures import summarise
+from wxb_trainer.evaluation.outcomes import judge
 from wxb_trainer.options import Options
 from wxb_trainer.progress import showing
 from wxb_trainer.training.fitting import fit
 from wxb_trainer.training.summary import Summary, Training
 
-__all__ = ["Summary", "Training", "train"]
+__all__ = ["Header", "Model", "Summary", "Training", "evaluation", "fingerprints", "train"]
 
 
 def train(
@@ -45,19 +47,13 @@ def train(
     if out is not None:
         _check_destination(Path(out), force, [data, test])
     with showing(progress), threadpool_limits(1), ExitStack() as cleanup:
-        images, tests = _listings(data, test, cleanup)
+        images, tests = _listings(data, test, chosen, cleanup)
         kind = choose_kind(images, chosen)
         with encode(images, kind, chosen) as encoded:
-            weights, summary = fit(encoded, datasets.name_of(data), chosen)
-        model = Model(
-            weights,
-            encoded.features,
-            tuple(images.classes),
-            Header(loss=chosen.loss, features=kind, preprocessing=encoded.rule),
-            fingerprint=fingerprints.fingerprint(encoded.marks["hash"]),
-        )
+            model, summary = fit(encoded, kind, datasets.name_of(data), chosen)
+        del encoded  # Its rows would stay in memory beside the test images.
         if tests:
-            summary.test = evaluation.summarise(model, evaluation.judge(model, tests))
+            summary.test = summarise(model, judge(model, tests, chosen.group))
     model = replace(model, record=summary.as_record())
     if out is not None:
         _check_destination(Path(out), force, [])  # Another run may have finished meanwhile.
@@ -84,21 +80,23 @@ def _check_destination(out: Path, force: bool, inputs: list[datasets.Data | None
 
 
 def _listings(
-    data: datasets.Data, test: datasets.Data | None, cleanup: ExitStack
+    data: datasets.Data, test: datasets.Data | None, options: Options, cleanup: ExitStack
 ) -> tuple[Listing, Listing | None]:
     """The training and the test images. Faults in either are found before the long work begins."""
-    parts = cleanup.enter_context(datasets.open_data(data))
+    parts = cleanup.enter_context(datasets.open_data(data, options))
     if "train" not in parts:
         raise DataError(f"The data has the parts {listing(list(parts))}, but none to train on.")
-    images = parts["train"]().with_val(parts["val"]()) if "val" in parts else parts["train"]()
+    images = datasets.take(parts, "train", options)
+    if "val" in parts and options.reg is None:
+        images = images.with_val(datasets.take(parts, "val", options))
     check_classes(images)
     if test is not None:
-        parts = cleanup.enter_context(datasets.open_data(test))
+        parts = cleanup.enter_context(datasets.open_data(test, options))
     elif "test" not in parts:
         return images, None
-    tests = parts[datasets.held_out_part(parts)]()
-    check_overlap(tests, images.classes)
+    tests = datasets.take(parts, datasets.held_out_part(parts), options)
+    check_overlap(tests, images.trained_classes)
     dot = Rule((1, 1, 3))
     if not any(isinstance(stream.picture_of(source, dot), Picture) for source in tests.images):
-        check_overlap(stream.decode_all(tests, dot).listing, images.classes)
+        check_overlap(stream.decode_all(tests, dot).listing, images.trained_classes)
     return images, tests

@@ -1,73 +1,143 @@
-"""From encoded images to [W b]: choose λ, and fit on everything."""
+"""From encoded images to a model: choose λ and the thresholds on held-out ones, then fit on all."""
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
-from wxb.arrays import Floats, Integers, Mask
-from wxb_trainer.datasets.parts import Listing
+from wxb.answers import Looks, answer, softmax
+from wxb.arrays import Mask
+from wxb.header import Header
+from wxb.model import Model
+from wxb.verdicts import confidence
+from wxb_trainer.copies.fingerprints import fingerprint
+from wxb_trainer.copies.groups import conflicts, find_groups
+from wxb_trainer.copies.likeness import Lens
+from wxb_trainer.copies.marks import are_blank
+from wxb_trainer.datasets.names import Names, group_names
 from wxb_trainer.encoding import Encoded
-from wxb_trainer.evaluation import class_results, confusion
-from wxb_trainer.optim import losses
-from wxb_trainer.optim.solver import Solver
+from wxb_trainer.evaluation.figures import summarise
+from wxb_trainer.evaluation.outcomes import Outcomes, judged
 from wxb_trainer.options import Options
-from wxb_trainer.progress import bar
 from wxb_trainer.record import Source
-from wxb_trainer.training import search, splits
+from wxb_trainer.training import splits, thresholds
+from wxb_trainer.training.problem import Problem, posed
+from wxb_trainer.training.search import Search, first_step, grid, search
 from wxb_trainer.training.summary import Summary, Validation
 
 
-def fit(encoded: Encoded, data_name: str, options: Options) -> tuple[Floats, Summary]:
-    """[W b] as the model file holds it, and how the fit went."""
-    images = encoded.images
-    copies, classes = 1 + options.mirror, len(images.classes)
+class _HeldOut(NamedTuple):
+    method: str
+    folds: list[Mask]
+    shown: Mask
+    """Those that the figures account for: also a val part's copies, and its extra classes."""
 
-    def sample_weight(used: Mask) -> Floats:
-        counts = np.bincount(images.labels[used], minlength=classes)
-        weights = used / np.maximum(counts, 1)[images.labels] if options.balance else used
-        return np.repeat(weights, copies).astype(np.float32)
 
-    with bar("Fitting", unit="steps") as progress:
-        loss, labels = losses.named(options.loss, options.delta), np.repeat(images.labels, copies)
-        solver = Solver(encoded.matrix, labels, classes, loss, options.seed, progress.update)
-        reg, trials, validation = options.reg, [], None
-        if reg is None:
-            hashes = encoded.marks["either_way" if options.mirror else "hash"]
-            method, folds = splits.held_out(images.labels, hashes, images.is_val, options.seed)
-            reg = search.grid(search.first_step(solver))
-            if folds:
-                found = search.search(
-                    solver,
-                    folds,
-                    sample_weight,
-                    lambda reg: progress.set_postfix_str(f"trying λ = {reg:g}", False),
-                )
-                reg, trials = found.best.reg, found.trials
-                validation = _validation(method, images, found.guesses)
-                solver.move_to(found.weights)
-        progress.set_postfix_str(f"λ = {reg:g}", False)
-        everything = sample_weight(np.ones(len(images.labels), bool))
-        final = solver.fit(reg, everything, max_iterations=options.max_iterations)
-    weights = final.weights.copy()
+def fit(encoded: Encoded, kind: str, data_name: str, options: Options) -> tuple[Model, Summary]:
+    images, trained = encoded.images, ~encoded.images.is_val
+    lens, names = Lens.fitted_to(encoded.marks[trained]), group_names(images, options.group)
+    vectors = lens.vectors(encoded.marks)
+    groups = find_groups(vectors, images.labels, names)
+    own = trained[names.images]
+    names = Names(names.images[own], names.keys[own])
+    model = Model(
+        np.empty(0, np.float32),
+        encoded.features,
+        tuple(images.trained_classes),
+        Header(loss=options.loss, features=kind, preprocessing=encoded.rule),
+        fingerprint=fingerprint(lens, vectors[trained], images.labels[trained], names),
+    )
+    del vectors
+
+    found, validation, temperature = None, None, 1.0
+    with posed(encoded, groups.related, options) as problem:
+        if options.reg is None and (held_out := _held_out(problem, options.seed)).folds:
+            found = search(problem, held_out.folds)
+            model, validation, temperature = _validate(model, problem, held_out, found, options)
+        reg = found.best.reg if found else options.reg
+        reg = grid(first_step(problem.solver)) if reg is None else reg
+        final = problem.fit(reg, trained, max_iterations=options.max_iterations)
+    weights = final.weights / np.float32(temperature)
     weights[:, :-1] *= encoded.scale
-    right = solver.point.scores[::copies].argmax(axis=1) == images.labels
-    return weights, Summary(
+    labels = images.labels[trained]
+    summary = Summary(
         reg=reg,
         reg_given=options.reg is not None,
         delta=None if options.loss == "softmax" else options.delta,
-        trained_on=Source(data_name, len(right), options.mirror, options.balance, options.seed),
+        temperature=temperature,
+        trained_on=Source(data_name, len(labels), options.mirror, options.balance, options.seed),
         converged=final.converged,
-        search=trials,
+        search=found.trials if found else [],
         curve=[*final.curve[: -1 : 1 + len(final.curve) // 100], final.curve[-1]],
         loss=options.loss,
-        classes=dict(zip(images.classes, np.bincount(images.labels).tolist(), strict=True)),
+        layout=images.layout,
+        classes=dict(zip(model.labels, np.bincount(labels).tolist(), strict=True)),
+        distinct=len(np.unique(groups.related[trained])),
+        conflicts=[[*map(images.filename, same)] for same in conflicts(groups.same, images.labels)],
+        blank=[*map(images.filename, np.flatnonzero(are_blank(encoded.marks)).tolist())],
         skipped=images.skipped,
-        training_accuracy=float(right.mean()),
+        training_accuracy=float((problem.scores[trained].argmax(axis=1) == labels).mean()),
         validation=validation,
     )
+    return replace(model, weights=weights), summary
 
 
-def _validation(method: str, images: Listing, guesses: Integers) -> Validation:
-    held = guesses >= 0
-    matrix = confusion(images.labels[held], guesses[held], len(images.classes))
-    count = int(held.sum())
-    accuracy, baseline = float(matrix.trace() / count), float(matrix.sum(axis=1).max() / count)
-    return Validation(method, count, accuracy, baseline, class_results(images.classes, matrix))
+def _held_out(problem: Problem, seed: int) -> _HeldOut:
+    """The user's val part if any of it can serve, else a split of the training images."""
+    images, groups = problem.encoded.images, problem.groups
+    trained = ~images.is_val
+    usable = ~np.isin(groups, groups[trained]) & (images.labels < len(images.trained_classes))
+    if usable.any():
+        return _HeldOut("the val part", [usable], images.is_val)
+    method, folds = splits.held_out(images.labels[trained], groups[trained], seed)
+    folds = [np.pad(fold, (0, images.val)) for fold in folds]
+    return _HeldOut(method, folds, np.any(folds, axis=0))
+
+
+def _validate(
+    model: Model, problem: Problem, held_out: _HeldOut, found: Search, options: Options
+) -> tuple[Model, Validation, float]:
+    """The model with its thresholds, its held-out figures, and the temperature for its scores."""
+    encoded, images, folds = problem.encoded, problem.encoded.images, held_out.folds
+    held, trained = np.any(folds, axis=0), ~images.is_val
+    labels, scores = images.labels[held], found.scores
+    temperature = thresholds.temperature(scores[held], labels, problem.weights_of(held)[held])
+    if model.has_probabilities:
+        scores /= temperature
+
+    kind = model.header.features
+    bases = [thresholds.subspace(encoded, kind, trained & ~fold) for fold in folds]
+    looks = Looks(thresholds.held_out_likeness(encoded, folds, bases), encoded.marks["smoothness"])
+    plain = answer(scores[held], model.header)
+    decision = thresholds.decide(
+        confidence(plain.scores, plain.probabilities),
+        plain.winners == labels,
+        Looks(*(values[held] for values in looks)),
+        problem.groups[held],
+        options.max_error,
+    )
+    model = replace(
+        model,
+        header=structs.replace(model.header, decision=decision),
+        basis=bases[0] if len(folds) == 1 else thresholds.subspace(encoded, kind, trained),
+    )
+
+    shown = np.flatnonzero(held_out.shown)
+    truths = np.where(images.labels < len(model.labels), images.labels, -1)[shown]
+    answers = answer(scores[shown], model.header, Looks(*(values[shown] for values in looks)))
+    seen = ~held[shown] & (truths >= 0)
+    outcomes = Outcomes(
+        replace(images.only(shown), skipped=[]),
+        seen,
+        problem.groups[shown],
+        judged(answers, truths),
+    )
+    figures = summarise(model, outcomes, cross_validated=len(folds) > 1)
+    own = softmax(scores[held] / (1 if model.has_probabilities else temperature))[
+        np.arange(len(labels)), labels
+    ]
+    validation = Validation(
+        **structs.asdict(figures), method=held_out.method, suspects=int((own < 0.05).sum())
+    )
+    return model, validation, temperature if model.has_probabilities else 1.0

@@ -1,15 +1,16 @@
 """Choosing λ on held-out images."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from wxb.arrays import Floats, Integers, Mask
+from wxb.arrays import Floats, Mask
+from wxb_trainer.copies.groups import effective_count
 from wxb_trainer.optim.objective import Objective, Point
 from wxb_trainer.optim.solver import Solver
 from wxb_trainer.record import Trial
+from wxb_trainer.training.problem import Problem
 
 _SLACK = 10  # A fit this many tolerances from its optimum ranks λ just as well.
 _STEPS_UP, _STEPS_DOWN = 6, 12
@@ -21,10 +22,8 @@ class Search:
     trials: list[Trial]
     """From the largest λ to the smallest."""
     best: Trial
-    guesses: Integers
-    """At the best λ, each held-out image's predicted class; −1 for the others."""
-    weights: Floats
-    """At the best λ, from which the final fit starts."""
+    scores: Floats
+    """At the best λ, each image's scores from a fit that it had no part in, if there was one."""
 
 
 def grid(step: int) -> float:
@@ -37,41 +36,30 @@ def first_step(solver: Solver) -> int:
     return round(2 * math.log10(max(solver.mean_square / solver.matrix.count, 1e-6)))
 
 
-def search(
-    solver: Solver,
-    folds: list[Mask],
-    sample_weight: Callable[[Mask], Floats],
-    on_trial: Callable[[float], object],
-) -> Search:
+def search(problem: Problem, folds: list[Mask]) -> Search:
     """Try three values, then widen for as long as the best accuracy or loss lies at an edge.
 
-    `sample_weight` weighs the images in a mask: each one's row, and then any mirrored copy's.
+    It leaves the solver at a fit for the best λ, from which the next one can start.
     """
-    count = len(folds[0])
-    copies = solver.matrix.count // count
-    labels, validated = solver.labels[::copies], np.any(folds, axis=0)
-    shares = sample_weight(validated)[::copies]
-    shares /= shares.sum()
+    solver, labels = problem.solver, problem.labels
+    sample_weight = problem.weights_of(np.any(folds, axis=0))
     trials: dict[int, Trial] = {}
-    guesses: dict[int, Integers] = {}
-    first_weights: dict[int, Floats] = {}
+    fitted: dict[int, list[Floats]] = {}
     latest = [solver.point.weights for _ in folds]
 
     def attempt(step: int) -> None:
-        on_trial(grid(step))
-        guesses[step], loss = np.full(count, -1), 0.0
+        accuracy = loss = 0.0
         for index, fold in enumerate(folds):
             if len(folds) > 1:
                 solver.move_to(latest[index])
-            latest[index] = solver.fit(grid(step), sample_weight(~fold), _SLACK).weights
-            point = Point(latest[index], solver.point.scores[::copies][fold])
-            guesses[step][fold] = point.scores.argmax(axis=1)
-            loss += Objective(solver.loss, labels[fold], shares[fold], 0).value(point)
-        first_weights[step] = latest[0]
-        accuracy = float(np.average(guesses[step] == labels, weights=shares.astype(float)))
-        trials[step] = Trial(grid(step), accuracy, loss)
+            latest[index] = problem.fit(grid(step), ~fold, slack=_SLACK).weights
+            point, weights = Point(latest[index], problem.scores[fold]), sample_weight[fold]
+            accuracy += float(weights[point.scores.argmax(axis=1) == labels[fold]].sum(dtype=float))
+            loss += Objective(solver.loss, labels[fold], weights, 0).value(point)
+        fitted[step] = list(latest)
+        trials[step] = Trial(grid(step), min(1.0, round(accuracy, 6)), loss)
 
-    start, size = first_step(solver), 1 / float(shares @ shares)
+    start, size = first_step(solver), effective_count(problem.groups, sample_weight)
     for step in start + 1, start, start - 1:
         attempt(step)
     while True:
@@ -82,8 +70,13 @@ def search(
         elif max(trials) in leaders and max(trials) < start + _STEPS_UP:
             attempt(max(trials) + 1)
         else:
-            ordered = [trials[step] for step in sorted(trials, reverse=True)]
-            return Search(ordered, trials[best], guesses[best], first_weights[best])
+            break
+    for index, (fold, weights) in enumerate(zip(folds, fitted[best], strict=True)):
+        solver.move_to(weights)
+        if index == 0:
+            scores = problem.scores.copy()
+        scores[fold] = problem.scores[fold]
+    return Search([trials[step] for step in sorted(trials, reverse=True)], trials[best], scores)
 
 
 def _best(trials: dict[int, Trial], size: float) -> int:

@@ -1,40 +1,50 @@
-"""Which training images are held out while λ is chosen."""
+"""Which training images are held out. No group lies on both sides."""
 
 import numpy as np
 
 from wxb.arrays import Integers, Mask
-from wxb_trainer.fingerprints import Hashes
 
 FOLDS = 5
 _SCARCE, _PLENTY = 2_500, 25_000
+_FEW_GROUPS = 250
 
 
-def held_out(labels: Integers, hashes: Hashes, own: Mask, seed: int) -> tuple[str, list[Mask]]:
-    """How the images are held out, and a mask for each round. `own` marks the user's val part.
-
-    Copies of one picture stay on one side, and every class keeps a picture to train on.
-    """
-    usable = own & ~np.isin(hashes, hashes[~own]) & np.isin(labels, labels[~own])
-    if usable.any():
-        return "the val part", [usable]
-    scarce = len(labels) < _SCARCE
+def held_out(labels: Integers, groups: Integers, seed: int) -> tuple[str, list[Mask]]:
+    """How the images are held out, and a mask for each round."""
+    if len(labels) < _SCARCE or len(np.unique(groups)) < _FEW_GROUPS:
+        masks = folds(labels, groups, seed)
+        return f"{len(masks)}-fold cross-validation", masks
     count = FOLDS if len(labels) < _PLENTY else 2 * FOLDS
-    folds = _deal(labels, hashes, count, stagger=scarce, rng=np.random.default_rng(seed))
-    masks = [folds == fold for fold in range(count if scarce else 1)]
-    masks = [mask for mask in masks if mask.any()]
-    return f"{len(masks)}-fold cross-validation" if scarce else "a stratified split", masks
+    return "a stratified split", _masks(
+        labels, groups, _deal(labels, groups, count, False, seed), 1
+    )
 
 
-def _deal(
-    labels: Integers, hashes: Hashes, count: int, stagger: bool, rng: np.random.Generator
-) -> Integers:
-    """Deal each class's distinct pictures into folds like cards. A class's only picture gets −1."""
-    _, firsts, picture_of = np.unique(hashes, return_index=True, return_inverse=True)
-    shuffled = rng.permutation(len(firsts))
-    order = shuffled[np.argsort(labels[firsts][shuffled], kind="stable")]
-    classes = labels[firsts][order]
-    # Unstaggered, each class starts at fold 0, so that the one fold in use has every class.
-    turns = np.arange(len(order)) - (0 if stagger else np.searchsorted(classes, classes))
-    folds = np.empty(len(order), np.intp)
-    folds[order] = np.where(np.bincount(classes)[classes] > 1, turns % count, -1)
-    return folds[picture_of]
+def folds(labels: Integers, groups: Integers, seed: int) -> list[Mask]:
+    """Each image is held out once, unless that would leave its class nothing to train on."""
+    return _masks(labels, groups, _deal(labels, groups, FOLDS, True, seed), FOLDS)
+
+
+def _deal(labels: Integers, groups: Integers, count: int, stagger: bool, seed: int) -> Integers:
+    """Deal the groups into folds like cards, by class. A mixed one goes by its rarest class."""
+    rarest_first = np.argsort(np.bincount(labels)[labels], kind="stable")
+    _, firsts, group_of = np.unique(groups[rarest_first], return_index=True, return_inverse=True)
+    classes = labels[rarest_first[firsts]]
+    shuffled = np.random.default_rng(seed).permutation(len(firsts))
+    order = shuffled[np.argsort(classes[shuffled], kind="stable")]
+    turns = np.arange(len(order))
+    if not stagger:  # Each class starts at fold 0, so that the one fold in use has every class.
+        turns -= np.searchsorted(classes[order], classes[order])
+    fold_of_group, dealt = np.empty(len(order), np.intp), np.empty(len(labels), np.intp)
+    fold_of_group[order] = turns % count
+    dealt[rarest_first] = fold_of_group[group_of]
+    return dealt
+
+
+def _masks(labels: Integers, groups: Integers, dealt: Integers, count: int) -> list[Mask]:
+    masks = [dealt == fold for fold in range(count)]
+    for mask in masks:
+        for label in np.setdiff1d(labels[mask], labels[~mask]):
+            if mask[labels == label].all():  # Its first group stays in training.
+                mask[groups == groups[labels == label][0]] = False
+    return [mask for mask in masks if mask.any()]

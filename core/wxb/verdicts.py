@@ -1,0 +1,95 @@
+"""Whether to trust an answer: the three measures of an image, and the thresholds on them."""
+
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from wxb.arrays import Bytes, Floats, Integers, Shape
+from wxb.results import Verdict
+
+if TYPE_CHECKING:
+    from wxb.graphs import Graph
+
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+SURE, AMBIGUOUS, UNFAMILIAR = range(3)
+
+
+class Decision(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Thresholds from held-out images. A model file that decides in another way is refused."""
+
+    method: Literal["thresholds"] = "thresholds"
+    max_error: Annotated[float, Meta(gt=0, lt=1)]
+    least_confidence: float | None
+    """Below this an answer is ambiguous. With None, every answer is."""
+    least_likeness: float
+    least_smoothness: float
+    """Below either of these, the image is unfamiliar."""
+
+    def verdicts(self, confidence: Floats, likeness: Floats, smoothness: Floats) -> Integers:
+        """Places in VERDICTS."""
+        unfamiliar = (likeness < self.least_likeness) | (smoothness < self.least_smoothness)
+        least = np.inf if self.least_confidence is None else self.least_confidence
+        return np.where(unfamiliar, UNFAMILIAR, confidence < least)
+
+    def write(self, graph: "Graph", confidence: str, likeness: str, smoothness: str) -> str:
+        unlike, rough = (
+            graph("Less", likeness, self.least_likeness),
+            graph("Less", smoothness, self.least_smoothness),
+        )
+        least = np.inf if self.least_confidence is None else self.least_confidence
+        familiar = graph("Where", graph("Less", confidence, least), AMBIGUOUS, SURE)
+        return graph("Where", graph("Or", unlike, rough), UNFAMILIAR, familiar)
+
+
+def confidence(scores: Floats, probabilities: Floats | None) -> Floats:
+    """The winner's probability. For an SVM, its lead over the second class."""
+    if probabilities is not None:
+        return np.asarray(np.maximum.reduce(probabilities, axis=1))
+    best = np.partition(scores, -2, axis=1)
+    return np.asarray(best[:, -1] - best[:, -2])
+
+
+def likeness(features: Floats, basis: Floats) -> Floats:
+    """From 0 to 1: the cosine between uncentred features and the training images' subspace."""
+    along = features @ basis.T
+    return np.asarray(np.sqrt(np.vecdot(along, along) / (np.vecdot(features, features) + 1e-12)))
+
+
+def smoothness(pixels: Bytes) -> Floats:
+    """How each pixel goes with the one below it: near 1 for a photo, 0 for noise, −1 for a blank.
+
+    Features alone do not tell these apart: to a linear model a black frame is just very dark.
+    """
+    count, height, width, channels = pixels.shape
+    size = height * width
+    values = pixels[..., channels // 2].astype(np.float32).reshape(count, size)
+    values -= np.add.reduce(values, axis=1, keepdims=True) / size
+    together = np.vecdot(values[:, width:], values[:, : size - width])
+    return np.asarray((together - size) / (np.vecdot(values, values) + size))
+
+
+def write_confidence(graph: "Graph", scores: str, probabilities: str | None) -> str:
+    if probabilities:
+        return graph("ReduceMax", probabilities, [1], keepdims=0)
+    return graph("MatMul", graph.several(2, "TopK", scores, [2])[0], [1.0, -1.0])
+
+
+def write_likeness(graph: "Graph", features: str, basis: Floats) -> str:
+    along = graph("ReduceSumSquare", graph("MatMul", features, basis.T), [1], keepdims=0)
+    whole = graph("ReduceSumSquare", features, [1], keepdims=0)
+    return graph("Sqrt", graph("Div", along, graph("Add", whole, 1e-12)))
+
+
+def write_smoothness(graph: "Graph", pixels: str, shape: Shape) -> str:
+    height, width, channels = shape
+    size = height * width
+    values = graph("Flatten", graph.floats(graph("Gather", pixels, channels // 2, axis=3)))
+    values = graph("Sub", values, graph("ReduceMean", values, [1]))
+    lower, upper = (
+        graph("Slice", values, [start], [end], [1])
+        for start, end in ((width, size), (0, size - width))
+    )
+    together = graph("ReduceSum", graph("Mul", lower, upper), [1], keepdims=0)
+    whole = graph("ReduceSumSquare", values, [1], keepdims=0)
+    return graph("Div", graph("Sub", together, float(size)), graph("Add", whole, float(size)))
