@@ -30,7 +30,7 @@ def is_read_in_one_pass(data: bytes, header_end: int, channels: int, progressive
 
 
 def _scans(data: bytes) -> tuple[bytes, set[int]]:
-    """Up to the first marker that has no place among scans, and the channels that had their last."""
+    """Up to the first marker with no place among scans, and the channels that had their last."""
     position, started, finished = 2, False, set[int]()
     while marker := _MARKER.search(data, position):
         kind, start = marker[0][1], marker.end()

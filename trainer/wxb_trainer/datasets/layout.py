@@ -61,7 +61,7 @@ def read_folder(root: Path, labelling: Labelling, scratch: Scratch) -> Parts:
     structure, finder = Structure(root), Finder(root, lambda: tree.every_image)
     opened = [table for file in files if (table := _about_images(file, finder, tree, scratch))]
     opened = [
-        table for table in opened if not _lacks_the_labels(table, opened, labelling.label_column)
+        table for table in opened if not _lacks_the_labels(table, root, opened, labelling.label_column)
     ]
     folders, by_paths, trouble = _by_paths(structure, tree, labelling.label_from)
     label_of = {path: label for each in by_paths.values() for path, label in each.of.items()}
@@ -80,11 +80,7 @@ def read_folder(root: Path, labelling: Labelling, scratch: Scratch) -> Parts:
     labelling_tables = sum(bool(columns) for _, columns in roles)
     notes: dict[str, Entry] = {}
     for table, columns in roles:
-        named = (
-            (part_in(table.file.stem) or part_in(table.file.parent.name))
-            if labelling_tables > 1
-            else None
-        )
+        named = _part_named(table, root) if labelling_tables > 1 else None
         for entry in table.entries(columns) if columns is not None else []:
             if columns:
                 part = entry.part or part_of.get(entry.path) or named or "train"
@@ -234,9 +230,14 @@ def _about_images(file: Path, finder: Finder, tree: Folder, scratch: Scratch) ->
     )
 
 
-def _lacks_the_labels(table: Table, tables: list[Table], name: str | None) -> bool:
+def _part_named(table: Table, root: Path) -> str | None:
+    """By the table's own name, or its folder's."""
+    return part_in(table.file.stem) or part_in(table.file.relative_to(root).parent.name)
+
+
+def _lacks_the_labels(table: Table, root: Path, tables: list[Table], name: str | None) -> bool:
     """A competition's test table has the training table's columns, less the one to be predicted."""
-    if "test" not in (part_in(table.file.stem), part_in(table.file.parent.name)):
+    if _part_named(table, root) != "test":
         return False
     own = set(table.header.cells)
     wanted = ({t.header.cell(c) for c in t.label_columns(name) or t.candidates} for t in tables)
