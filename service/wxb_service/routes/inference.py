@@ -13,10 +13,11 @@ from wxb.errors import ImageError, WxbError
 from wxb.limits import Limits
 from wxb.model import Model
 from wxb.verdicts import VERDICTS
-from wxb_service import lanes, tensors
-from wxb_service.body import read_body
+from wxb_service import lanes
 from wxb_service.context import current
 from wxb_service.decoding import decode_all, scoring_seconds
+from wxb_service.intake import tensors
+from wxb_service.intake.body import read_body
 from wxb_service.lean import Answer, json_answer
 
 blueprint = flask.Blueprint("inference", __name__, url_prefix="/v2")

@@ -8,9 +8,9 @@ from wxb.errors import ImageError, WxbError
 from wxb.images import Picture, from_array
 from wxb.model import Model
 from wxb.results import Failure
-from wxb_service import uploads
 from wxb_service.context import Service, current
 from wxb_service.decoding import decode_all, decode_one
+from wxb_service.intake import uploads
 from wxb_service.lean import Answer, json_answer
 
 blueprint = flask.Blueprint("predict", __name__)

@@ -13,7 +13,7 @@ import httptools
 
 from wxb.errors import WxbError
 from wxb_service import lanes
-from wxb_service.body import too_large
+from wxb_service.intake.body import too_large
 from wxb_service.server.gateway import Environ, Reply
 
 KEEP_ALIVE = "wxb.keep_alive"

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, field
 from wxb.arrays import Bytes, Floats, Shape
 from wxb.errors import ImageError, WxbError
 from wxb.limits import Limits
-from wxb_service.uploads import check_count, from_base64
+from wxb_service.intake.uploads import check_count, from_base64
 
 HEADER = "Inference-Header-Content-Length"
 

@@ -17,7 +17,7 @@ from multipart import (
 from wxb.errors import ImageError, WxbError
 from wxb.images.formats import format_of
 from wxb.limits import Limits
-from wxb_service.body import read_body
+from wxb_service.intake.body import read_body
 from wxb_service.settings import MIB
 
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?(?=\s*[{\[])")

@@ -1,0 +1,1 @@
+"""Reading a request: its body, and the images or tensors in it."""
