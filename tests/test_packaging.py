@@ -65,3 +65,11 @@ def test_an_installed_copy_serves_and_trains(request, tmp_path, source):
         wxb_json("evaluate", "pets-softmax", data, "--report", "r.html", **installed)["images"]
         == 10
     )
+
+
+def test_the_short_cuts_are_optional(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys; sys.modules.update(pyspng=None, simplejpeg=None)"
+    )
+    expected = wxb_json("predict", "cifar10-svm", SHIP)
+    assert wxb_json("predict", "cifar10-svm", SHIP, PYTHONPATH=tmp_path) == expected

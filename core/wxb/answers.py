@@ -1,5 +1,6 @@
 """From scores to answers. Predictions, tensors and evaluation are all read off these."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,9 @@ class Answers(NamedTuple):
     verdicts: Integers | None
     """N places in VERDICTS, if the model has thresholds."""
 
+    def only(self, images: slice) -> "Answers":
+        return Answers._make(None if values is None else values[images] for values in self)
+
     def ranking(self, top_k: int | None = None) -> Integers:
         """Each image's classes, the best first."""
         if top_k == 1:
@@ -41,6 +45,13 @@ def answer(scores: Floats, header: Header, looks: Looks | None = None) -> Answer
     if header.decision and looks:
         verdicts = header.decision.verdicts(confidence(scores, probabilities), *looks)
     return Answers(scores, scores.argmax(axis=1), probabilities, verdicts)
+
+
+def joined(parts: Sequence[Answers]) -> Answers:
+    if len(parts) == 1:
+        return parts[0]
+    fields = zip(*parts, strict=True)
+    return Answers._make(None if each[0] is None else np.concatenate(each) for each in fields)
 
 
 def softmax(scores: Floats) -> Floats:

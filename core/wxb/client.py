@@ -1,8 +1,11 @@
 """A client for a running `wxb serve`."""
 
+import time
 from collections.abc import Iterable, Iterator
+from copy import copy
+from itertools import chain
 from typing import Any, Self, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urljoin
 
 import msgspec
 import numpy as np
@@ -18,10 +21,12 @@ from wxb.results import Explanation, Failure, ModelInfo, Prediction
 T = TypeVar("T")
 
 _BATCH_BYTES = 4 * 2**20
+_FIRST_BATCH, _BATCH_SECONDS = 16, 2
+_MOST_REDIRECTS = 3
 
 
 class ServiceError(WxbError):
-    """The service's own `code` and `status`; `unreachable` or `bad_answer` if it gave none."""
+    """The service's own `code` and `status`, or `unreachable`, `redirected` or `bad_answer`."""
 
 
 class Client:
@@ -70,15 +75,33 @@ class Client:
         model: str | None = None,
         batch_size: int = 256,
     ) -> list[Prediction | Failure]:
-        """One result for each image, in order. A bad image is a `Failure` and stops nothing."""
+        """One result for each image, in order. A bad image is a `Failure` and stops nothing.
+
+        If the service refuses the very first request, that is raised. After that, results are never
+        thrown away: the images of a refused request get failures.
+        """
         check_several(images)
-        path = self._path(model, "predict/batch")
+        path, files = self._path(model, "predict/batch"), map(_file_or_failure, images)
         results: list[Prediction | Failure] = []
-        for batch in _batches(images, batch_size):
-            answers = iter(
-                self._send([item for item in batch if isinstance(item, bytes)], path, top_k)
-            )
-            results += [next(answers) if isinstance(item, bytes) else item for item in batch]
+        size, fatal = min(batch_size, _FIRST_BATCH), None
+        while batch := _take(files, size):
+            sent, start = [item for item in batch if isinstance(item, bytes)], time.monotonic()
+            answers: list[Prediction | Failure] = []
+            try:
+                if sent and not fatal:
+                    self._send(sent, path, top_k, answers)
+            except ServiceError as error:
+                if not any(isinstance(each, Prediction) for each in chain(results, answers)):
+                    raise
+                refusal = Failure(error=str(error), code=error.code)
+                fatal = None if error.code == "overloaded" else refusal
+            if len(answers) < len(sent):
+                answers += [copy(fatal or refusal) for _ in sent[len(answers) :]]
+            ordered = iter(answers)
+            results += [next(ordered) if isinstance(item, bytes) else item for item in batch]
+            # Only the service knows how dear an image is, so each request sizes the next.
+            rate = len(batch) / (time.monotonic() - start + 1e-6)
+            size = max(1, min(batch_size, int(rate * min(_BATCH_SECONDS, self.timeout / 4))))
         return results
 
     def explain(
@@ -102,26 +125,29 @@ class Client:
         name = model or self.model
         return f"/models/{quote(name, safe='')}/{action}" if name else f"/{action}"
 
-    def _send(self, files: list[bytes], path: str, top_k: int | None) -> list[Prediction | Failure]:
-        if not files:
-            return []
+    def _send(
+        self, files: list[bytes], path: str, top_k: int | None, results: list[Prediction | Failure]
+    ) -> None:
+        """Adds to `results` as it goes, so that they outlast an error."""
         body = msgspec.json.encode({"images": files})  # msgspec writes bytes as base64.
         try:
             answer = self._call(dict[str, Any], path, body, top_k=top_k)
         except ServiceError as error:
             if error.status != 413:
                 raise
-            if len(files) == 1:  # Without base64 it is a quarter smaller.
-                try:
-                    return [
-                        self._call(Prediction, path.removesuffix("/batch"), files[0], top_k=top_k)
-                    ]
-                except ServiceError as alone:
-                    return [Failure(error=str(alone), code=alone.code)]
-            half = len(files) // 2  # Only the service knows its limits.
-            return self._send(files[:half], path, top_k) + self._send(files[half:], path, top_k)
+            if half := len(files) // 2:  # Only the service, or its proxy, knows its limits.
+                self._send(files[:half], path, top_k, results)
+                self._send(files[half:], path, top_k, results)
+                return
+            try:  # Without base64 it is a quarter smaller.
+                results.append(
+                    self._call(Prediction, path.removesuffix("/batch"), files[0], top_k=top_k)
+                )
+            except ServiceError as alone:
+                results.append(Failure(error=str(alone), code=alone.code))
+            return
         source = {"model": answer.get("model"), "version": answer.get("version")}
-        return [
+        results += [
             _parsed(item, Failure) if "error" in item else _parsed(source | item, Prediction)
             for item in _parsed(answer.get("predictions"), list[dict[str, Any]])
         ]
@@ -134,21 +160,47 @@ class Client:
                 params=query,
                 data=body,
                 timeout=self.timeout,
+                allow_redirects=body is None,
                 **self._transport,
             )
+            # Only these two keep a POST. After the others, requests would go on with a GET.
+            for _ in range(_MOST_REDIRECTS):
+                if response.status_code in (307, 308) and response.next:
+                    response = self._session.send(
+                        response.next,
+                        timeout=self.timeout,
+                        allow_redirects=False,
+                        **self._transport,
+                    )
         except requests.RequestException as error:
             message = f"No answer from {self.url}. Is wxb serving there? ({error})"
             raise ServiceError(message, "unreachable", 503) from error
         try:
-            if response.ok:
+            if response.status_code == 200:
                 return msgspec.json.decode(response.content, type=kind)
             failure = msgspec.json.decode(response.content, type=Failure)
         except msgspec.DecodeError as error:
-            message = (
-                f"{self.url} is not answering as wxb: {response.status_code} {response.text[:80]!r}"
-            )
-            raise ServiceError(message, "bad_answer", response.status_code) from error
+            raise _not_from_wxb(self.url, response) from error
         raise ServiceError(failure.error, failure.code, response.status_code)
+
+
+def _not_from_wxb(url: str, response: requests.Response) -> ServiceError:
+    status = response.status_code
+    if response.is_redirect:
+        target = urljoin(response.url, response.headers["Location"])
+        message = (
+            f"{response.url} redirects to {target}, which would lose the image. Use that address."
+        )
+        return ServiceError(message, "redirected", status)
+    if status == 413:
+        message = (
+            f"A proxy in front of {url} refused the request as too large. Raise its limit "
+            "(client_max_body_size in nginx), or send a smaller image."
+        )
+        return ServiceError(message, "request_too_large", status)
+    return ServiceError(
+        f"{url} is not answering as wxb: {status} {response.text[:80]!r}", "bad_answer", status
+    )
 
 
 def _parsed(value: object, kind: type[T]) -> T:
@@ -158,19 +210,21 @@ def _parsed(value: object, kind: type[T]) -> T:
         raise ServiceError(f"Unexpected answer: {error}.", "bad_answer", 502) from error
 
 
-def _batches(images: Iterable[ImageLike], size: int) -> Iterator[list[bytes | Failure]]:
-    batch: list[bytes | Failure] = []
-    weight = 0
-    for image in images:
-        try:
-            batch.append(data := _encoded(image))
-            weight += len(data)
-        except ImageError as error:
-            batch.append(Failure(error=str(error), code=error.code))
-        if len(batch) >= size or weight >= _BATCH_BYTES:
-            yield batch
-            batch, weight = [], 0
-    yield batch
+def _file_or_failure(image: ImageLike) -> bytes | Failure:
+    try:
+        return _encoded(image)
+    except ImageError as error:
+        return Failure(error=str(error), code=error.code)
+
+
+def _take(files: Iterator[bytes | Failure], most: int) -> list[bytes | Failure]:
+    batch, size = [], 0
+    for item in files:
+        batch.append(item)
+        size += len(item) if isinstance(item, bytes) else 0
+        if len(batch) >= most or size >= _BATCH_BYTES:
+            break
+    return batch
 
 
 def _encoded(image: ImageLike) -> bytes:

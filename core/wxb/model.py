@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wxb import verdicts
-from wxb.answers import Answers, Looks, answer
+from wxb.answers import Answers, Looks, answer, joined
 from wxb.arrays import Bytes, Floats, Shape
 from wxb.errors import WxbError
 from wxb.features import Features
@@ -36,29 +36,26 @@ class Model:
     """The rest of the file's `meta`: how training went. No answer depends on it."""
     name: str = "unsaved"
     version: str = "unsaved"
-    basis: Floats | None = None
-    """r×D, orthonormal: the subspace near which familiar images' features lie."""
+    subspace: verdicts.Subspace | None = None
+    """Only a model with verdicts has one."""
     fingerprint: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """The file's arrays by which the trainer recognises the training images."""
 
     def answers_for(self, x: Floats, smoothness: Floats | None = None) -> Answers:
         """For N×D features. Verdicts also need the `smoothness` of the pixels."""
         scores = x @ self.W.T + self.b
-        if self.basis is None or smoothness is None:
+        if self.subspace is None or smoothness is None:
             return answer(scores, self.header)
-        likeness = verdicts.likeness(x + self.features.mean, self.basis)
+        likeness = self.subspace.likeness(x + self.features.mean)
         return answer(scores, self.header, Looks(likeness, smoothness))
 
     def answers(self, pixels: Bytes) -> Answers:
         """For N×H×W×C pixels."""
         block = max(64, _BLOCK_VALUES // self.weights.shape[1])
         if len(pixels) > block:
-            parts = [self.answers(pixels[at : at + block]) for at in range(0, len(pixels), block)]
-            return Answers._make(
-                None if each[0] is None else np.concatenate(each)
-                for each in zip(*parts, strict=True)
-            )
-        smoothness = None if self.basis is None else verdicts.smoothness(pixels)
+            starts = range(0, len(pixels), block)
+            return joined([self.answers(pixels[start : start + block]) for start in starts])
+        smoothness = None if self.subspace is None else verdicts.smoothness(pixels)
         return self.answers_for(self.features.encode(pixels), smoothness)
 
     def scores(self, pixels: Bytes) -> Floats:
@@ -86,6 +83,12 @@ class Model:
         if not pictures:
             return []
         answers = self.answers(np.array([picture.pixels for picture in pictures]))
+        predictions = self.predictions(answers, top_k)
+        for prediction, picture in zip(predictions, pictures, strict=True):
+            prediction.resized_from = picture.resized_from
+        return predictions
+
+    def predictions(self, answers: Answers, top_k: int | None = None) -> list[Prediction]:
         labels, predictions = self.labels, []
         none = [None] * len(labels)
         said = None if answers.verdicts is None else answers.verdicts.tolist()
@@ -99,7 +102,6 @@ class Model:
                     label=labels[order[0]],
                     verdict=verdicts.VERDICTS[said[index]] if said else None,
                     classes=[ClassScore(labels[k], score[k], share[k]) for k in order],
-                    resized_from=pictures[index].resized_from,
                 )
             )
         return predictions

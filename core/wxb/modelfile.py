@@ -18,8 +18,10 @@ from wxb.header import FORMAT_VERSION, Header
 from wxb.model import Model
 from wxb.npz import read_npz
 from wxb.text import unicode_name
+from wxb.verdicts import Subspace
 
 MAX_BYTES = 2**30
+_VERSION_DIGITS = 12
 
 
 def write_model(model: Model, path: Path) -> Model:
@@ -31,8 +33,8 @@ def write_model(model: Model, path: Path) -> Model:
         "meta": np.array(msgspec.json.encode(model.meta).decode()),
         **model.fingerprint,
     }
-    if model.basis is not None:
-        arrays["basis"] = model.basis
+    if model.subspace:
+        arrays["subspace_scale"], arrays["subspace_basis"] = model.subspace
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, array in arrays.items():
@@ -56,6 +58,12 @@ def read_model(path: Path) -> Model:
         raise ModelError(f"Cannot read the model {path}: {error.strerror}.") from error
 
 
+def version_of(path: Path) -> str:
+    """The version that `read_model` would give, without holding the file in memory."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:_VERSION_DIGITS]
+
+
 def name_of(path: Path) -> str:
     return unicode_name(path.stem)
 
@@ -67,15 +75,15 @@ def _parse(data: bytes, path: Path) -> Model:
         features = stored_features(header.features, header.preprocessing.shape, arrays)
         labels = _labels(arrays["labels"])
         weights = numbers(arrays, "weights", (len(labels), features.size + 1))
-        basis = numbers(arrays, "basis", (None, features.size)) if header.decision else None
+        subspace = _subspace(arrays, features.size) if header.decision else None
         fingerprint = {key: arrays[key] for key in arrays if key.startswith("fingerprint")}
     except (KeyError, ValueError, RecursionError, SystemError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         message = f"{path} is not a usable model: {cause}. Copy it again, or retrain it."
         raise ModelError(message) from error
-    version = hashlib.sha256(data).hexdigest()[:12]
+    version = hashlib.sha256(data).hexdigest()[:_VERSION_DIGITS]
     return Model(
-        weights, features, labels, header, record, name_of(path), version, basis, fingerprint
+        weights, features, labels, header, record, name_of(path), version, subspace, fingerprint
     )
 
 
@@ -98,6 +106,11 @@ def _meta(arrays: Mapping[str, NDArray[Any]], path: Path) -> tuple[Header, dict[
             f"{path} has a header that this wxb cannot follow: {error}. Upgrade wxb, or retrain."
         ) from error
     return header, {key: meta[key] for key in meta if key not in Header.__struct_fields__}
+
+
+def _subspace(arrays: Mapping[str, NDArray[Any]], size: int) -> Subspace:
+    scale = numbers(arrays, "subspace_scale", (size,))
+    return Subspace(scale, numbers(arrays, "subspace_basis", (None, size)))
 
 
 def _labels(array: NDArray[Any]) -> tuple[str, ...]:

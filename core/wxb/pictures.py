@@ -16,14 +16,14 @@ from wxb.text import printable
 
 _INK = "#1c2330"
 _FOR, _AGAINST = np.array([214, 69, 36]), np.array([36, 104, 214])
-_MOST_TILES = 1024
+MOST_TILES = 1024
 
 
 def templates(model: Model) -> Image.Image:
     """Each class's row of W as a labelled picture; for a patch model, the filters."""
     title, tiles, captions = model.features.gallery(model.W, model.labels)
-    if len(tiles) > _MOST_TILES:
-        title, tiles = f"{title} (the first {_MOST_TILES:,} of {len(tiles):,})", tiles[:_MOST_TILES]
+    if len(tiles) > MOST_TILES:
+        title, tiles = f"{title} (the first {MOST_TILES:,} of {len(tiles):,})", tiles[:MOST_TILES]
     count = len(tiles)
     if captions:
         side, gap, strip = 128, 16, 40

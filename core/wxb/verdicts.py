@@ -1,6 +1,6 @@
 """Whether to trust an answer: the three measures of an image, and the thresholds on them."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, get_args
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -50,10 +50,25 @@ def confidence(scores: Floats, probabilities: Floats | None) -> Floats:
     return np.asarray(best[:, -1] - best[:, -2])
 
 
-def likeness(features: Floats, basis: Floats) -> Floats:
-    """From 0 to 1: the cosine between uncentred features and the training images' subspace."""
-    along = features @ basis.T
-    return np.asarray(np.sqrt(np.vecdot(along, along) / (np.vecdot(features, features) + 1e-12)))
+class Subspace(NamedTuple):
+    """Where the training images' uncentred features lie, once multiplied by `scale`."""
+
+    scale: Floats
+    basis: Floats
+    """r×D, orthonormal."""
+
+    def likeness(self, features: Floats) -> Floats:
+        """From 0 to 1: the cosine between each image's features and the subspace."""
+        scaled = features * self.scale
+        along = scaled @ self.basis.T
+        cosines: Floats = np.sqrt(np.vecdot(along, along) / (np.vecdot(scaled, scaled) + 1e-12))
+        return cosines
+
+    def write(self, graph: "Graph", features: str) -> str:
+        scaled = graph("Mul", features, self.scale)
+        along = graph("ReduceSumSquare", graph("MatMul", scaled, self.basis.T), [1], keepdims=0)
+        whole = graph("ReduceSumSquare", scaled, [1], keepdims=0)
+        return graph("Sqrt", graph("Div", along, graph("Add", whole, 1e-12)))
 
 
 def smoothness(pixels: Bytes) -> Floats:
@@ -73,12 +88,6 @@ def write_confidence(graph: "Graph", scores: str, probabilities: str | None) -> 
     if probabilities:
         return graph("ReduceMax", probabilities, [1], keepdims=0)
     return graph("MatMul", graph.several(2, "TopK", scores, [2])[0], [1.0, -1.0])
-
-
-def write_likeness(graph: "Graph", features: str, basis: Floats) -> str:
-    along = graph("ReduceSumSquare", graph("MatMul", features, basis.T), [1], keepdims=0)
-    whole = graph("ReduceSumSquare", features, [1], keepdims=0)
-    return graph("Sqrt", graph("Div", along, graph("Add", whole, 1e-12)))
 
 
 def write_smoothness(graph: "Graph", pixels: str, shape: Shape) -> str:

@@ -9,18 +9,18 @@ from wxb.errors import ResourceError, WxbError, check_resources
 from wxb.results import Failure
 from wxb_service.context import current
 from wxb_service.hooks import request_id
-from wxb_service.lean import json_answer
+from wxb_service.lean import json_answer, with_headers
 from wxb_service.logs import log
 
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_HEADERS = {401: [("WWW-Authenticate", "Bearer")], 503: [("Retry-After", "1")]}
 
 
 def answer_error(error: Exception) -> flask.Response:
     service, request = current()
     known = _in_our_words(error, request)
-    service.metrics.errors.labels(known.code).inc()
+    service.metrics.count_errors([known.code])
     answer = json_answer(Failure(error=str(known), code=known.code), known.status)
-    answer.headers.update(_HEADERS.get(known.status, {}))
+    with_headers(answer, _HEADERS.get(known.status, []))
     if isinstance(error, MethodNotAllowed):
         answer.headers["Allow"] = ", ".join(sorted(error.valid_methods or ()))
     return answer

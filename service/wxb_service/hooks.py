@@ -8,9 +8,10 @@ from typing import Any
 
 import flask
 
-from wxb_service import lanes
+from wxb_service import cors, keys
 from wxb_service.auth import check_key
 from wxb_service.context import current
+from wxb_service.lean import with_headers
 from wxb_service.logs import log
 
 _OPEN_BLUEPRINTS = {"probes", "pages"}
@@ -20,23 +21,33 @@ _PLAIN_ID = re.compile(r"[\w.:=/+-]{1,128}", re.ASCII)
 def admit() -> None:
     service, request = current()
     environ = request.environ
-    if lanes.STARTED not in environ:
-        environ[lanes.STARTED] = perf_counter()
-    service.store.watch()
-    if lanes.REFUSAL in environ:
-        raise environ[lanes.REFUSAL]
+    if keys.STARTED not in environ:
+        environ[keys.STARTED] = perf_counter()
+        service.store.watch()  # Our worker has done so before its first request.
+    if keys.REFUSAL in environ:
+        raise environ.pop(keys.REFUSAL)
     key = service.settings.api_key
-    if key and request.url_rule and request.blueprint not in _OPEN_BLUEPRINTS:
+    if (
+        key
+        and request.url_rule
+        and request.blueprint not in _OPEN_BLUEPRINTS
+        and not cors.is_preflight(environ)
+    ):
         check_key(environ, key)
 
 
 def record(response: flask.Response) -> flask.Response:
     service, request = current()
-    identifier, status = request_id(request.environ), response.status_code
-    seconds = perf_counter() - request.environ.get(lanes.STARTED, perf_counter())
-    response.headers.add("X-Request-ID", identifier)
+    environ, now = request.environ, perf_counter()
+    identifier, seconds = request_id(environ), now - environ.get(keys.STARTED, now)
+    headers = [("X-Request-ID", identifier)]
+    if service.settings.cors_origin:
+        headers += cors.headers_for(environ, service.settings.origins)
+    status = with_headers(response, headers)
     route = request.url_rule.rule if request.url_rule else "(none)"
     service.metrics.count_request(route, status, seconds)
+    if keys.SCHEDULE not in environ:  # Our worker does it once for many requests.
+        service.metrics.flush()
     if service.settings.access_log:
         log(
             logging.INFO,

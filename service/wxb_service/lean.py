@@ -1,41 +1,64 @@
-"""Flask, less the per-request work that this service has no use for.
+"""Flask, less some per-request work that gives the same result each time.
 
-Routing, contexts, hooks and error handlers are all still Flask's. Together these overrides save
-about as much time as it takes to decode and score a small image.
+Every override behaves as stock Flask does, rests on public names only, and earns its place:
+docs/benchmarks.md has what each is worth.
 """
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from http import HTTPStatus
-from typing import Any, cast
+from operator import itemgetter
+from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 import flask
 import msgspec
-from flask.sessions import NullSession, SessionInterface
-from werkzeug.datastructures import Headers
-from werkzeug.routing import Map, MapAdapter
+from flask.sessions import NullSession, SecureCookieSession, SecureCookieSessionInterface
+from werkzeug.routing import MapAdapter
 
-_STATUS_LINES = {status.value: f"{status.value} {status.phrase}" for status in HTTPStatus}
+_STATUS_LINES = {status.value: f"{status.value} {status.phrase.upper()}" for status in HTTPStatus}
+_MOST_ADAPTERS = 256
 _encode = msgspec.json.Encoder().encode
 
 
 class Answer(flask.Response):
-    """A finished body. Werkzeug's checks and header fix-ups for every other kind are skipped."""
+    """A finished body. It becomes a full Werkzeug response only once somebody treats it as one."""
 
     def __init__(self, body: bytes, content_type: str, status: int = 200) -> None:
-        self.headers = Headers()
-        self.headers._list = [("Content-Type", content_type), ("Content-Length", str(len(body)))]
-        self._status, self._status_code = _STATUS_LINES[status], status
-        self.response, self.direct_passthrough, self._on_close = [body], False, []
+        headers = [("Content-Type", content_type), ("Content-Length", str(len(body)))]
+        self.__dict__["plain"] = body, status, headers
+
+    def __getattr__(self, name: str) -> Any:
+        self._fill()
+        return object.__getattribute__(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._fill()
+        super().__setattr__(name, value)
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        start_response(self._status, self.headers._list)
-        return [] if environ["REQUEST_METHOD"] == "HEAD" else cast(list[bytes], self.response)
+        if not (plain := self.__dict__.get("plain")):
+            return super().__call__(environ, start_response)
+        body, status, headers = plain
+        start_response(_STATUS_LINES[status], headers)
+        return [] if environ["REQUEST_METHOD"] == "HEAD" else [body]
+
+    def _fill(self) -> None:
+        if plain := self.__dict__.pop("plain", None):
+            super().__init__(*plain)
 
 
 def json_answer(value: object, status: int = 200) -> Answer:
     return Answer(_encode(value), "application/json", status)
+
+
+def with_headers(response: flask.Response, headers: list[tuple[str, str]]) -> int:
+    """Add headers that are known to be well formed, and return the status."""
+    if plain := response.__dict__.get("plain"):
+        plain[2].extend(headers)
+        return int(plain[1])
+    response.headers.extend(headers)
+    return response.status_code
 
 
 class _Request(flask.Request):
@@ -53,40 +76,59 @@ def _blueprints(endpoint: str) -> list[str]:
     return [".".join(names[:end]) for end in range(len(names) - 1, 0, -1)]
 
 
-class _NoSessions(SessionInterface):
+class _Sessions(SecureCookieSessionInterface):
+    """With no secret key, every request's session is the same empty, unchangeable one."""
+
     _NONE = NullSession()
 
-    def open_session(self, app: flask.Flask, request: flask.Request) -> NullSession:
-        return self._NONE
-
-
-class _RememberingAdapter(MapAdapter):
-    """Matches its one method and path once."""
-
-    _matched: Any = None
-
-    def match(self, *args: Any, **kwargs: Any) -> Any:
-        if args or kwargs != {"return_rule": True}:
-            return super().match(*args, **kwargs)
-        self._matched = self._matched or super().match(return_rule=True)
-        return self._matched[0], dict(self._matched[1])
-
-
-@lru_cache(maxsize=256)
-def _adapter(urls: Map, method: str, scheme: str, host: str, root: str, path: str) -> MapAdapter:
-    return _RememberingAdapter(urls, host, root or "/", "", scheme, path, method)
+    def open_session(self, app: flask.Flask, request: flask.Request) -> SecureCookieSession | None:
+        return super().open_session(app, request) if app.config["SECRET_KEY"] else self._NONE
 
 
 class LeanFlask(flask.Flask):
     request_class = _Request
-    session_interface = _NoSessions()
+    session_interface = _Sessions()
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._adapters: dict[tuple[Any, ...], MapAdapter] = {}
+        self.ensure_sync = lru_cache(maxsize=256)(self.ensure_sync)  # type: ignore[method-assign]
 
     def create_url_adapter(self, request: flask.Request | None) -> MapAdapter | None:
-        if request is None:
-            return None
-        host = request.environ.get("HTTP_HOST", "localhost")
-        where = request.method, request.scheme, host, request.root_path, request.path
-        return _adapter(self.url_map, *where)
+        """Requests for one address share Flask's adapter, and the route that it matched."""
+        if request is None or _host_settings(self.config) != (None, None):
+            return super().create_url_adapter(request)
+        get = request.environ.get
+        key = (
+            *(
+                request.method,
+                request.scheme,
+                request.root_path,
+                request.path,
+                request.query_string,
+            ),
+            *(get("HTTP_HOST") or request.server, get("HTTP_UPGRADE")),
+        )
+        if not (adapter := self._adapters.get(key)) and (
+            adapter := super().create_url_adapter(request)
+        ):
+            if len(self._adapters) >= _MOST_ADAPTERS:
+                self._adapters.clear()
+            adapter.match = _remembering(adapter.match)  # type: ignore[method-assign]
+            self._adapters[key] = adapter
+        return adapter
 
-    def ensure_sync(self, func: Callable[..., Any]) -> Callable[..., Any]:
-        return func
+
+_host_settings = itemgetter("TRUSTED_HOSTS", "SERVER_NAME")
+
+
+def _remembering(match: Callable[..., Any]) -> Callable[..., Any]:
+    found = lru_cache(maxsize=1)(lambda: match(return_rule=True))
+
+    def remembered(*arguments: Any, **options: Any) -> Any:
+        if arguments or options != {"return_rule": True}:
+            return match(*arguments, **options)
+        rule, values = found()
+        return rule, dict(values)
+
+    return remembered

@@ -1,15 +1,21 @@
 """Prometheus metrics. Every label comes from a bounded set, never from what a client sent."""
 
 import os
-from collections import Counter as Tally
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
+from itertools import repeat
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from wxb.answers import Answers
+from wxb.model import Model
+from wxb.verdicts import VERDICTS
 from wxb_service.store import ModelStore
 
 _BUCKETS = 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10
@@ -33,6 +39,8 @@ class Metrics(Collector):
         # labels() costs more than the increment, so each series is looked up once.
         self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
         self._class_series: dict[tuple[str, str], Counter] = {}
+        self._new_requests: deque[tuple[str, int, float]] = deque()
+        self._new_predictions: deque[tuple[str, str, str | None]] = deque()
         self._predictions = Counter(
             "wxb_predictions", "Images, by winning class.", ["model", "label"], registry=registry
         )
@@ -40,28 +48,52 @@ class Metrics(Collector):
             "wxb_verdicts", "Images, by verdict.", ["model", "verdict"], registry=registry
         )
         self._verdicts = cache(verdicts.labels)
-        self.errors = Counter(
+        errors = Counter(
             "wxb_errors",
             "Errors, of requests or of images in a batch.",
             ["code"],
             registry=registry,
         )
+        self._errors = cache(errors.labels)
+        self._flushing = threading.Lock()
         self.load_failures = Counter(
             "wxb_model_load_failures", "Model files refused.", registry=registry
         )
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
-        self._requests(route, status).inc()
-        self._seconds(route).observe(seconds)
+        self._new_requests.append((route, status, seconds))
 
-    def count_predictions(
-        self, model: str, labels: list[str], verdicts: Sequence[str | None]
-    ) -> None:
-        for verdict in filter(None, set(verdicts)):
-            self._verdicts(model, verdict).inc(verdicts.count(verdict))
-        counts = Tally(labels).items() if len(labels) != 1 else [(labels[0], 1)]
-        for label, count in counts:
-            (self._class_series.get((model, label)) or self._new_series(model, label)).inc(count)
+    def count_prediction(self, model: str, label: str, verdict: str | None) -> None:
+        self._new_predictions.append((model, label, verdict))
+
+    def count_answers(self, model: Model, answers: Answers) -> None:
+        labels = map(model.labels.__getitem__, answers.winners.tolist())
+        places = answers.verdicts
+        verdicts = repeat(None) if places is None else map(VERDICTS.__getitem__, places.tolist())
+        self._new_predictions.extend(zip(repeat(model.name), labels, verdicts))
+
+    def count_errors(self, codes: Iterable[str]) -> None:
+        for code in codes:
+            self._errors(code).inc()
+
+    def flush(self) -> None:
+        """Publish what was counted. Each increment takes a lock and a write to shared memory."""
+        amounts: dict[Counter, int] = {}
+        with self._flushing:
+            while self._new_requests:
+                route, status, seconds = self._new_requests.popleft()
+                self._seconds(route).observe(seconds)
+                series = self._requests(route, status)
+                amounts[series] = amounts.get(series, 0) + 1
+            while self._new_predictions:
+                model, label, verdict = self._new_predictions.popleft()
+                series = self._class_series.get((model, label)) or self._new_series(model, label)
+                amounts[series] = amounts.get(series, 0) + 1
+                if verdict:
+                    series = self._verdicts(model, verdict)
+                    amounts[series] = amounts.get(series, 0) + 1
+        for series, amount in amounts.items():
+            series.inc(amount)
 
     def exposition(self) -> bytes:
         return generate_latest(self)
@@ -79,8 +111,10 @@ class Metrics(Collector):
 
     def _totals(self) -> Iterable[Metric]:
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
-            shared: Collector = MultiProcessCollector(None)  # type: ignore[no-untyped-call]
-            return shared.collect()
+            with suppress(ValueError, FileNotFoundError):  # The folder has just been removed.
+                shared: Collector = MultiProcessCollector(None)  # type: ignore[no-untyped-call]
+                return shared.collect()
+            return []
         return self._counts.collect()
 
     def _new_series(self, model: str, label: str) -> Counter:

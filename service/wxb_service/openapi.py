@@ -1,19 +1,31 @@
-"""The API's description. Answers' schemas come from the types that the routes really return."""
+"""The API's description. Each JSON schema comes from the type that a route reads or fills."""
 
-from functools import cache
+import base64
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from wxb.model import Model
 from wxb.results import Explanation, Failure, ModelInfo, Prediction
+from wxb_service.intake import tensors
+from wxb_service.messages import Batch, Images, Live, Ready, Served
 
 Json = dict[str, Any]
 
-_BLUE_DOT = "UDYgMSAxIDI1NQoAAP8="  # A PPM file of one pixel.
-_STRING: Json = {"type": "string"}
+_TYPES = (
+    *(Prediction, Failure, Explanation, ModelInfo, Images, Served, Live, Ready),
+    *(
+        tensors.Request,
+        tensors.Response,
+        tensors.ModelMetadata,
+        tensors.ModelReady,
+        tensors.ServerMetadata,
+    ),
+)
+_REFERENCE = "#/components/schemas/{name}"
 _FILE: Json = {"type": "string", "format": "binary"}
-_BASE64: Json = {"type": "string", "description": "An image file in base64, or a data: URL."}
 _PNG: Json = {"image/png": {"schema": _FILE}}
 _ERRORS = {
     "400": "A bad image, parameter or body; or no default model.",
@@ -24,12 +36,38 @@ _ERRORS = {
     "503": "Busy, or the model is unavailable. See Retry-After.",
     "default": "Any other error.",
 }
+_PARAMETERS: dict[str, tuple[str, Json]] = {
+    "name": ("The model's name, as GET /models lists it.", {"type": "string"}),
+    "version": ("The model's version, as GET /models lists it.", {"type": "string"}),
+    "top_k": ("Give only this many classes. By default, all.", {"type": "integer", "minimum": 1}),
+    "label": (
+        "One of the model's classes. By default the winner, or for templates all.",
+        {"type": "string"},
+    ),
+    "format": (
+        "png gives a heat map. By default, json.",
+        {"type": "string", "enum": ["json", "png"]},
+    ),
+}
 
 
-@cache
-def document() -> Json:
-    types = Prediction, Failure, Explanation, ModelInfo
-    _, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
+def document(example: Model | None) -> Json:
+    """`example` fills in the examples. With an API key there is none, since this page is open."""
+    _, schemas = msgspec.json.schema_components(_TYPES, ref_template=_REFERENCE)
+    # msgspec cannot describe a union of two untagged structs, so it is told of them one by one.
+    outcome = {"oneOf": [_reference(Prediction), _reference(Failure)]}
+    kinds = {name: {"type": "string"} for name in Batch.__struct_fields__}
+    schemas["Batch"] = _object(**kinds | {"predictions": {"type": "array", "items": outcome}})
+    schemas = _for_readers(schemas)
+    schemas["Served"]["properties"]["default"] = {"type": ["string", "null"]}
+    paths = _image_paths() | _model_paths() | _protocol_paths()
+    examples = (
+        {"name": example.name, "version": example.version} if example else {"name": "pets-softmax"}
+    )
+    for operation in (operation for path in paths.values() for operation in path.values()):
+        for parameter in operation["parameters"]:
+            if parameter["name"] in examples:
+                parameter["example"] = examples[parameter["name"]]
     return {
         "openapi": "3.1.0",
         "info": {
@@ -37,99 +75,82 @@ def document() -> Json:
             "version": version("wxb"),
             "description": "A linear image classifier: W·x + b.",
         },
-        "paths": _image_paths() | _model_paths() | _protocol_paths(),
+        "servers": [{"url": "."}],  # Relative, so that it holds under a proxy's path prefix.
+        "paths": paths,
         "security": [{}, {"apiKey": []}],
         "components": {
-            "schemas": _without_tuples(schemas),
+            "schemas": schemas,
             "securitySchemes": {"apiKey": {"type": "http", "scheme": "bearer"}},
         },
     }
 
 
 def _image_paths() -> Json:
-    one = {
+    one = _json(Images, {"image": _ship()}) | {
         "multipart/form-data": {"schema": _object(image=_FILE)},
         "application/octet-stream": {"schema": _FILE},
-        **_json(_object(image=_BASE64)),
     }
-    many = {
-        "multipart/form-data": {"schema": _object(images=_array(_FILE))},
-        **_json(_object(images=_array(_BASE64))),
+    many = _json(Images, {"images": [_ship()]}) | {
+        "multipart/form-data": {"schema": _object(images={"type": "array", "items": _FILE})}
     }
-    outcome = {"oneOf": [_named("Prediction"), _named("Failure")]}
-    batch = _json(_object(model=_STRING, version=_STRING, predictions=_array(outcome)))
-    top_k = {"top_k": {"type": "integer", "minimum": 1, "description": "By default, all classes."}}
-    explain = {
-        "label": {**_STRING, "description": "By default, the winning class."},
-        "format": {"enum": ["json", "png"], "description": "png gives a heat map."},
-    }
-    actions = [
-        ("predict", "Classify one image", _json(_named("Prediction")), one, top_k),
-        ("predict/batch", "Classify many images", batch, many, top_k),
+    actions: list[tuple[Any, ...]] = [
+        ("predict", "Classify one image", _json(Prediction), one, ["top_k"]),
+        ("predict/batch", "Classify many images", _json(Batch), many, ["top_k"]),
         (
             "explain",
             "What each pixel added to a score",
-            _json(_named("Explanation")) | _PNG,
+            _json(Explanation) | _PNG,
             one,
-            explain,
+            ["label", "format"],
         ),
     ]
     paths: Json = {}
-    for action, summary, *details in actions:
-        paths |= _route("Images", f"/models/{{name}}/{action}", summary, *details)
-        paths |= _route("Default model", f"/{action}", summary, *details)
+    for action, *details in actions:
+        paths |= _route("Images", f"/models/{{name}}/{action}", *details)
+        paths |= _route("Default model", f"/{action}", *details)
     return paths | _route("Images", "/models/{name}/preview", "What the model sees", _PNG, one)
 
 
 def _model_paths() -> Json:
-    listed = _object(default={"type": ["string", "null"]}, models=_array(_named("ModelInfo")))
-    one_class = {"label": {**_STRING, "description": "This class alone, with no caption."}}
+    text = {"text/plain": {"schema": {"type": "string"}}}
     return (
-        _route("Models", "/models", "What is served", _json(listed))
-        | _route("Models", "/models/{name}", "One model", _json(_named("ModelInfo")))
+        _route("Models", "/models", "What is served", _json(Served))
+        | _route("Models", "/models/{name}", "One model", _json(ModelInfo))
         | _route(
             "Models",
             "/models/{name}/templates.png",
-            "Its templates or filters",
+            "Its weights as pictures",
             _PNG,
-            query=one_class,
+            None,
+            ["label"],
         )
-        | _route("Operations", "/healthz", "The process is alive", _flags("live"))
-        | _route("Operations", "/readyz", "A model is loaded", _flags("ready"))
-        | _route(
-            "Operations", "/metrics", "Prometheus metrics", {"text/plain": {"schema": _STRING}}
-        )
+        | _probes("Operations", "/healthz", "/readyz")
+        | _route("Operations", "/metrics", "Prometheus metrics", text)
     )
 
 
 def _protocol_paths() -> Json:
-    tag, shape = "Open Inference Protocol", _array({"type": "integer"})
-    tensor = _object(name=_STRING, datatype=_STRING, shape=shape)
-    given = _object(
-        name={"enum": ["pixels", "image"]},
-        datatype={"enum": ["UINT8", "BYTES"]},
-        shape=shape,
-        data={"type": "array", "description": "Bytes in row-major order, or files in base64."},
-    )
-    wanted = _object(name={"enum": ["scores", "label", "probabilities", "verdict"]})
-    request = _object(inputs=_array(given) | {"minItems": 1, "maxItems": 1})
-    request["properties"] |= {"id": _STRING, "outputs": _array(wanted)}
-    blue_dot = {"name": "image", "datatype": "BYTES", "shape": [1], "data": [_BLUE_DOT]}
-    request["examples"] = [{"inputs": [blue_dot]}]
-    answer = _json(_object(model_name=_STRING, model_version=_STRING, outputs=_array(tensor)))
-    answer["application/octet-stream"] = {"schema": _FILE}
-    tensors = {"inputs": _array(tensor), "outputs": _array(tensor)}
-    metadata = _object(name=_STRING, platform=_STRING, versions=_array(_STRING), **tensors)
-    server = _object(name=_STRING, version=_STRING, extensions=_array(_STRING))
-    paths = (
-        _route(tag, "/v2", "The server", _json(server))
-        | _route(tag, "/v2/health/live", "The process is alive", _flags("live"))
-        | _route(tag, "/v2/health/ready", "A model is loaded", _flags("live", "ready"))
-    )
+    tag = "Open Inference Protocol"
+    image = {"name": "image", "datatype": "BYTES", "shape": [1], "data": [_ship()]}
+    request = _json(tensors.Request, {"inputs": [image]})
+    answer = _json(tensors.Response) | {"application/octet-stream": {"schema": _FILE}}
+    paths = _route(tag, "/v2", "The server", _json(tensors.ServerMetadata))
+    paths |= _probes(tag, "/v2/health/live", "/v2/health/ready")
     for model in "/v2/models/{name}", "/v2/models/{name}/versions/{version}":
-        paths |= _route(tag, model, "A model's tensors", _json(metadata))
-        paths |= _route(tag, f"{model}/ready", "The model is loaded", _flags("ready"))
-        paths |= _route(tag, f"{model}/infer", "Score tensors", answer, _json(request))
+        paths |= _route(tag, model, "A model's tensors", _json(tensors.ModelMetadata))
+        paths |= _route(tag, f"{model}/ready", "The model is loaded", _json(tensors.ModelReady))
+        paths |= _route(tag, f"{model}/infer", "Score tensors", answer, request)
+    return paths
+
+
+def _probes(tag: str, live: str, ready: str) -> Json:
+    paths = _route(tag, live, "The process is alive", _json(Live))
+    paths |= _route(tag, ready, "A model is loaded", _json(Ready))
+    for path in paths.values():
+        path["get"]["security"] = []
+        path["get"]["responses"] = {
+            s: path["get"]["responses"][s] for s in ("200", "503", "default")
+        }
     return paths
 
 
@@ -139,18 +160,18 @@ def _route(
     summary: str,
     answer: Json,
     body: Json | None = None,
-    query: Json | None = None,
+    query: list[str] | None = None,
 ) -> Json:
+    places = {name: "path" for name in _PARAMETERS if f"{{{name}}}" in path}
     parameters = [
-        {"name": name, "in": "path", "required": True, "schema": _STRING}
-        for name in ("name", "version")
-        if f"{{{name}}}" in path
+        {"name": name, "in": place, "required": place == "path"}
+        | dict(zip(("description", "schema"), _PARAMETERS[name], strict=True))
+        for name, place in (places | dict.fromkeys(query or [], "query")).items()
     ]
-    parameters += [{"name": name, "in": "query", "schema": s} for name, s in (query or {}).items()]
     responses = {"200": {"description": "OK", "content": answer}}
     for status, cause in _ERRORS.items():
         if body or status not in ("413", "415"):
-            responses[status] = {"description": cause, "content": _json(_named("Failure"))}
+            responses[status] = {"description": cause, "content": _json(Failure)}
     operation = {
         "tags": [tag],
         "summary": summary,
@@ -162,33 +183,40 @@ def _route(
     return {path: {"get": operation}}
 
 
-def _without_tuples(schema: Any) -> Any:
-    """Our tuples are lists of one type, and many tools misread `prefixItems`."""
+def _for_readers(schema: Any) -> Any:
+    """Two things that msgspec says and that mislead.
+
+    An optional key is left out, and never null. Our tuples are lists of one type, and many tools
+    misread `prefixItems`.
+    """
     if isinstance(schema, list):
-        return [_without_tuples(each) for each in schema]
+        return [_for_readers(each) for each in schema]
     if not isinstance(schema, dict):
         return schema
-    plain = {key: _without_tuples(value) for key, value in schema.items()}
+    plain = {key: _for_readers(value) for key, value in schema.items() if value is not None}
     if items := plain.pop("prefixItems", None):
         plain["items"] = items[0]
+    if {"type": "null"} in plain.get("anyOf", []):
+        plain["anyOf"].remove({"type": "null"})
+        if len(plain["anyOf"]) == 1:
+            plain |= plain.pop("anyOf")[0]
     return plain
 
 
-def _json(schema: Json) -> Json:
-    return {"application/json": {"schema": schema}}
+def _json(kind: type, example: Json | None = None) -> Json:
+    examples = {"examples": {"A ship": {"value": example}}} if example else {}
+    return {"application/json": {"schema": _reference(kind), **examples}}
+
+
+def _reference(kind: type) -> Json:
+    return {"$ref": _REFERENCE.format(name=kind.__name__)}
 
 
 def _object(**properties: Json) -> Json:
     return {"type": "object", "properties": properties, "required": list(properties)}
 
 
-def _array(items: Json) -> Json:
-    return {"type": "array", "items": items}
-
-
-def _named(name: str) -> Json:
-    return {"$ref": f"#/components/schemas/{name}"}
-
-
-def _flags(*names: str) -> Json:
-    return _json(_object(**{name: {"type": "boolean"} for name in names}))
+def _ship() -> str:
+    return base64.b64encode(
+        (Path(__file__).parent / "static/examples/ship.png").read_bytes()
+    ).decode()

@@ -1,5 +1,6 @@
 """The service's settings and their defaults."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +24,20 @@ class _Port(click.IntRange):
         return super().convert(Settings.port if is_service_link else value, param, ctx)
 
 
+class _Origins(click.ParamType):  # type: ignore[type-arg]
+    name = "url"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        """Spelt as browsers send them."""
+        origins = [origin.lower().rstrip("/") for origin in value.replace(",", " ").split()]
+        for origin in origins:
+            if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[\w.:\[\]-]+", origin, re.ASCII):
+                self.fail(f"{origin!r} is not an origin, such as https://example.com.", param, ctx)
+        return ",".join(
+            re.sub("^(http:.*):80$|^(https:.*):443$", r"\1\2", each) for each in origins
+        )
+
+
 @dataclass(frozen=True)
 class Settings:
     """Each is a flag of `wxb serve`, a WXB_* variable and a keyword of `create_app`."""
@@ -39,6 +54,9 @@ class Settings:
         click.STRING,
         "Require this bearer token. The variable keeps it out of `ps`.",
         secret=True,
+    )
+    cors_origin: str | None = option(
+        None, _Origins(), "Let pages of these origins call the service. Separate them by commas."
     )
     access_log: bool = option(False, click.BOOL, "Log every request.")
     max_body_mb: float = option(
@@ -59,6 +77,10 @@ class Settings:
 
     def __post_init__(self) -> None:
         check(self)
+
+    @cached_property
+    def origins(self) -> frozenset[str]:
+        return frozenset((self.cors_origin or "").split(","))
 
     @cached_property
     def limits(self) -> Limits:

@@ -1,3 +1,4 @@
+import json
 import time
 
 import numpy as np
@@ -82,3 +83,24 @@ def test_one_path_is_not_a_batch(server):
     for classifier in wxb.Client(server.url), wxb.load("cifar10-svm"):
         with pytest.raises(wxb.ImageError, match="expected a list"):
             classifier.predict_batch("ship.png")
+
+
+@pytest.mark.parametrize(
+    ("code", "later"), [("overloaded", wxb.Prediction), ("unauthorized", wxb.Failure)]
+)
+def test_a_refused_piece_does_not_cost_the_finished_results(code, later):
+    calls = []
+
+    def handle(request):
+        calls.append(1)
+        if len(calls) == 2:
+            request.answer(503, json.dumps({"error": "No.", "code": code}).encode())
+        else:
+            request.answer(
+                200, json.dumps({"predictions": [{"label": "a", "classes": []}] * 2}).encode()
+            )
+
+    with serving(handle) as url:
+        results = wxb.Client(url, retries=0).predict_batch([SHIP] * 6, batch_size=2)
+    assert [type(each) for each in results[::2]] == [wxb.Prediction, wxb.Failure, later]
+    assert (len(results), results[3].code) == (6, code)

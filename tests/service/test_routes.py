@@ -2,6 +2,8 @@ import base64
 import gzip
 import io
 import json
+import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -17,6 +19,7 @@ from tests.processes import Server, wxb_json
 from tests.samples import (
     HOSTILE,
     RGB,
+    ROOT,
     SHIP,
     encoded,
     formula,
@@ -27,7 +30,7 @@ from tests.samples import (
 )
 from wxb_service import create_app, metrics
 from wxb_trainer import datasets
-from wxb_trainer.encoding.stream import decode
+from wxb_trainer.encoding.stream import decode_all
 
 PNG = encoded(noise(*RGB))
 BASE64 = base64.b64encode(PNG).decode()
@@ -39,6 +42,8 @@ BASE64 = base64.b64encode(PNG).decode()
         {"data": PNG},
         {"data": PNG, "headers": {"Content-Type": "application/json"}},
         {"data": gzip.compress(PNG), "headers": {"Content-Encoding": "gzip"}},
+        {"data": gzip.compress(PNG), "headers": {"Content-Encoding": "X-GZip"}},
+        {"data": PNG, "headers": {"Content-Encoding": "Identity"}},
         {"files": {"anything": ("a.txt", PNG, "text/plain")}, "data": {"note": "hello"}},
         {"files": {"image": (None, PNG), "unused": ("", b"")}},
         {"json": {"image": BASE64, "other": [1]}},
@@ -74,7 +79,7 @@ def test_a_photo_scores_the_same_through_every_interface(bundled, tmp_path, name
         scene(640, 480).save(photo := tmp_path / folder / "photo.jpg")
     model = wxb.load(name)
     with datasets.open_data(tmp_path) as parts:
-        loaded = model.scores(decode([parts["train"]()], RGB, "").pixels)[0]
+        loaded = model.scores(decode_all(parts["train"](), model.rule).pixels)[0]
     expected = pytest.approx(dict(zip(model.labels, loaded, strict=True)), abs=rounding)
     assert {each.label: each.score for each in model.predict(photo).classes} == expected
     assert scores_in(wxb_json("predict", name, photo)) == expected
@@ -177,6 +182,41 @@ def test_a_bad_part_without_a_file_name_keeps_its_place(server):
     assert ["error" in each for each in answer.json()["predictions"]] == [False, True, False]
 
 
+def test_a_file_name_may_come_in_the_extended_form(server):
+    head = (
+        b"--e\r\nContent-Disposition: form-data; name=f; filename=x; filename*=UTF-8''%E7%8C%AB.png"
+    )
+    kind = {"Content-Type": "multipart/form-data; boundary=e"}
+    answer = server.post("/predict/batch", head + b"\r\n\r\n" + PNG + b"\r\n--e--", headers=kind)
+    assert answer.json()["predictions"][0]["filename"] == "猫.png"
+
+
+def test_every_route_gives_the_verdict_and_counts_it():
+    black = encoded(np.zeros(RGB, np.uint8))
+    files = [base64.b64encode(each).decode() for each in (SHIP.read_bytes(), black)]
+    tensor = {"name": "image", "datatype": "BYTES", "shape": [2], "data": files}
+    with Server("--default", "cifar10-patches") as server, wxb.Client(server.url) as client:
+        batch = client.predict_batch([SHIP, black])
+        inferred = server.post("/v2/models/cifar10-patches/infer", json={"inputs": [tensor]}).json()
+        for verdicts in (
+            [client.predict(each).verdict for each in (SHIP, black)],
+            [each.verdict for each in batch],
+            inferred["outputs"][-1]["data"],
+        ):
+            assert verdicts == ["sure", "unfamiliar"]
+        for verdict in "sure", "unfamiliar":
+            assert (
+                server.metric("wxb_verdicts_total", model="cifar10-patches", verdict=verdict) == 3
+            )
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="install Prometheus's promtool")
+def test_the_alert_rule_fires_for_a_rising_share_of_unfamiliar_images_only():
+    subprocess.run(
+        ["promtool", "test", "rules", ROOT / "deploy/prometheus/alerts.test.yaml"], check=True
+    )
+
+
 def test_explanations_add_up_and_come_as_heat_maps(server):
     answer = server.post("/models/soft/explain", PNG, params={"label": "猫"}).json()
     assert answer["score"] == pytest.approx(scores_in(server.post("/predict", PNG).json())["猫"])
@@ -215,6 +255,7 @@ def test_the_key_guards_every_route_that_is_not_meant_to_be_open(models):
     assert unguarded == probes | {
         "/",
         "/docs",
+        "/docs/",
         "/openapi.json",
         "/static/<path:name>",
         "/swagger/<name>",
@@ -226,6 +267,7 @@ def test_the_key_guards_every_route_that_is_not_meant_to_be_open(models):
 def test_the_description_is_valid_and_covers_the_routes(app):
     document = app.test_client().get("/openapi.json").json
     validate(document)
+    assert "data" in document["components"]["schemas"]["Result"]["properties"]
     rules = (rule for rule in app.url_map.iter_rules() if not rule.endpoint.startswith("pages."))
     assert {r.rule.replace("<", "{").replace(">", "}").rstrip("/") for r in rules} == set(
         document["paths"]
@@ -233,7 +275,7 @@ def test_the_description_is_valid_and_covers_the_routes(app):
 
 
 def test_a_fault_of_ours_is_a_json_500_that_reveals_nothing(models, monkeypatch):
-    monkeypatch.setattr(wxb.Model, "scores", lambda *_: 1 / 0)
+    monkeypatch.setattr(wxb.Model, "classify", lambda *_: 1 / 0)
     response = create_app(models).test_client().post("/models/soft/predict", data=PNG)
     assert (response.status_code, response.json["code"]) == (500, "internal_error")
     assert response.headers["X-Request-ID"] in response.json["error"]

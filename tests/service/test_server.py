@@ -118,7 +118,7 @@ def test_work_is_dropped_for_clients_that_left_but_not_for_one_that_half_closed(
 
 
 def test_a_client_that_never_reads_is_dropped():
-    request = b"GET /swagger/swagger-ui.css HTTP/1.1\r\n\r\n"
+    request = b"GET /swagger/swagger-ui.css HTTP/1.1\r\nHost: x\r\n\r\n"
     with Server("--timeout", 0.5) as server, server.connect(request * 500):
         eventually(lambda: sum(open_connections(server)) == 1)
         eventually(lambda: sum(open_connections(server)) == 0, seconds=30)
@@ -214,7 +214,7 @@ def test_killing_a_worker_loses_only_its_requests_in_flight_and_no_counts():
 
 def test_pipelined_requests_are_answered_in_order(bundled):
     slow = encoded(Image.new("RGB", (1000, 1000)))
-    last = b"HEAD /healthz HTTP/1.1\r\nConnection: close\r\n\r\n"
+    last = b"HEAD /healthz HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n"
     with bundled.connect(head(len(slow)) + slow + head() + PNG + last) as connection:
         _, first, second, third = until_closed(connection).split(b"HTTP/1.1 200 OK")
     assert b"resized_from" in first
@@ -233,11 +233,22 @@ def test_an_offer_to_upgrade_keeps_the_body(bundled):
         (b"\x16\x03\x01 hello", 400),
         (head(more=b"Transfer-Encoding: chunked\r\n"), 400),
         (head(more=b"Content-Length: 5\r\n"), 400),
+        (b"GET / HTTP/1.1\r\n\r\n", 400),
+        (head(more=b"Host: y\r\n"), 400),
         (b"GET / HTTP/1.1\r\nX: " + b"x" * 100_000, 431),
         (b"GET / HTTP/1.1\r\n" + b"X: x\r\n" * 200 + b"\r\n", 431),
         (head(10**12, b"Expect: 100-continue\r\n"), 413),
     ],
-    ids=["TLS", "two framings", "two lengths", "endless header", "many headers", "huge"],
+    ids=[
+        "TLS",
+        "two framings",
+        "two lengths",
+        "no host",
+        "two hosts",
+        "endless header",
+        "many headers",
+        "huge",
+    ],
 )
 def test_bad_http_gets_a_json_error(bundled, data, status):
     with bundled.connect(data) as connection:

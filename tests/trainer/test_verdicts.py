@@ -29,7 +29,7 @@ def photos(tmp_path_factory):
 @given(wrong=st.integers(0, 300), max_error=st.floats(0.01, 0.3))
 def test_the_bound_is_close_to_the_exact_binomial_one_and_safe(wrong, max_error):
     count = np.ceil(thresholds.images_needed(wrong, max_error))
-    assert 0.015 < stats.binom.cdf(wrong, count, max_error) < 0.051
+    assert 0.025 < stats.binom.cdf(wrong, count, max_error) < 0.075
 
 
 @pytest.mark.parametrize("floor", [0.0, 0.03, 0.06])
@@ -91,7 +91,7 @@ def test_blank_and_noise_frames_are_never_sure(photos, own_encoder, tmp_path, fe
 def test_with_too_few_images_nothing_is_sure_and_the_summary_says_why(tmp_path):
     data = write_photos(tmp_path / "d", 10, side=48)
     assert (
-        "held-out pictures are too few (it takes 60 or more)"
+        "held-out pictures are too few (it takes 52 or more)"
         in wxb("train", data, cwd=tmp_path).stdout
     )
     assert wxb_json("predict", "d-softmax", data / "red/0-0.png", cwd=tmp_path)["verdict"] != "sure"

@@ -16,11 +16,11 @@ def to_onnx(model: Model) -> bytes:
     graph.output("scores", scores, ["N", len(model.labels)])
     if probabilities := graph("Softmax", scores) if model.has_probabilities else None:
         graph.output("probabilities", probabilities, ["N", len(model.labels)])
-    if model.header.decision and model.basis is not None:
+    if model.header.decision and model.subspace:
         verdict = model.header.decision.write(
             graph,
             verdicts.write_confidence(graph, scores, probabilities),
-            verdicts.write_likeness(graph, graph("Add", x, model.features.mean), model.basis),
+            model.subspace.write(graph, graph("Add", x, model.features.mean)),
             verdicts.write_smoothness(graph, pixels, model.shape),
         )
         graph.output("verdict", verdict, ["N"], np.int64)

@@ -31,7 +31,13 @@ class Picture(NamedTuple):
 class Opened(NamedTuple):
     """An image of which only the header has been read."""
 
+    format: str | None
+    """None for a plain file of the model's own size."""
+    size: int
+    """In bytes."""
     area: int
+    decoded_area: int
+    """Less than the area for a JPEG, which is decoded at a reduced size."""
     decode: Callable[[], Picture]
 
 
@@ -41,12 +47,15 @@ def open_image(data: bytes, rule: Rule, max_pixels: int = Limits.image_pixels) -
     No decoder is kept open meanwhile: a batch of a thousand would hold too much.
     """
     quick = plain.decoder(data, rule.shape, max_pixels)
-    width, height = (
-        (rule.shape[1], rule.shape[0])
-        if quick
-        else formats.open_file(data, max_pixels, rule.draft_side).size
-    )
-    return Opened(width * height, partial(_decode, data, rule, max_pixels, quick))
+    decode = partial(_decode, data, rule, max_pixels, quick)
+    if quick:
+        area = rule.shape[0] * rule.shape[1]
+        return Opened(None, len(data), area, area, decode)
+    image = formats.open_file(data, max_pixels, rule.draft_side)
+    area = image.width * image.height
+    if image.format == "JPEG" and "progressive" not in image.info:
+        image.draft(None, (rule.draft_side,) * 2)
+    return Opened(formats.format_of(data), len(data), area, image.width * image.height, decode)
 
 
 def read_image(source: ImageLike, rule: Rule, max_pixels: int = Limits.image_pixels) -> Picture:

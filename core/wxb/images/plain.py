@@ -9,11 +9,15 @@ import struct
 import zlib
 from collections.abc import Callable
 from functools import cache, partial
-
-import pyspng
-import simplejpeg
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
 
 from wxb.arrays import Bytes, Shape
+
+# Each is installed only where it has a wheel. Elsewhere, Pillow reads these files too.
+pyspng: Any = import_module("pyspng") if find_spec("pyspng") else None
+simplejpeg: Any = import_module("simplejpeg") if find_spec("simplejpeg") else None
 
 Decoder = Callable[[], Bytes | None]
 
@@ -25,10 +29,10 @@ _FRAME, _HUFFMAN, _SCAN, _QUANTISATION = 0xC0, 0xC4, 0xDA, 0xDB
 def decoder(data: bytes, shape: Shape, max_pixels: int) -> Decoder | None:
     if shape[0] * shape[1] > max_pixels:
         return None
-    if data.startswith(_png_start(shape)) and _png_row_bytes(shape) <= 0xFFFF:
+    if pyspng and data.startswith(_png_start(shape)) and _png_row_bytes(shape) <= 0xFFFF:
         one_chunk = data[33:41] == struct.pack(">I4s", max(0, len(data) - 57), b"IDAT")
         return partial(_png, data, shape) if one_chunk and data.endswith(_PNG_END) else None
-    if data.startswith(_JFIF) and _is_plain_jpeg(data, shape):
+    if simplejpeg and data.startswith(_JFIF) and _is_plain_jpeg(data, shape):
         return partial(_jpeg, data, shape)
     return None
 

@@ -15,10 +15,12 @@ from wxb_service.intake.uploads import check_count, from_base64
 
 HEADER = "Inference-Header-Content-Length"
 
+_DATA = {"type": "array", "description": "Bytes in row-major order, or files in base64."}
+
 Count = Annotated[int, Meta(ge=0)]
 
 
-class TensorParameters(Struct):
+class TensorParameters(Struct, omit_defaults=True):
     binary_data_size: Count | None = None
     binary_data: bool | None = None
     classification: Count = 0
@@ -29,7 +31,7 @@ class Input(Struct):
     datatype: str
     shape: Annotated[list[Count], Meta(min_length=1, max_length=8)]
     parameters: TensorParameters | None = None
-    data: msgspec.Raw = field(default_factory=msgspec.Raw)
+    data: Annotated[msgspec.Raw, Meta(extra_json_schema=_DATA)] = field(default_factory=msgspec.Raw)
     """Left unparsed until the shape has been checked."""
 
 
@@ -47,6 +49,45 @@ class Request(Struct):
     id: str | None = None
     outputs: Annotated[list[Output], Meta(max_length=16)] | None = None
     parameters: RequestParameters | None = None
+
+
+class TensorInfo(Struct):
+    name: str
+    datatype: str
+    shape: list[int]
+
+
+class Result(TensorInfo, omit_defaults=True):
+    """It has `data`, or else its bytes follow the answer's JSON."""
+
+    data: list[float | str] | None = None
+    parameters: TensorParameters | None = None
+
+
+class Response(Struct, kw_only=True, omit_defaults=True):
+    model_name: str
+    model_version: str
+    id: str | None = None
+    outputs: list[Result]
+
+
+class ModelMetadata(Struct):
+    name: str
+    platform: str
+    versions: list[str]
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+
+
+class ModelReady(Struct):
+    name: str
+    ready: bool
+
+
+class ServerMetadata(Struct):
+    name: str
+    version: str
+    extensions: list[str]
 
 
 def parse(body: bytes, json_length: str | None) -> tuple[Request, memoryview]:
@@ -96,18 +137,17 @@ def files(tensor: Input, raw: memoryview, limits: Limits) -> list[bytes | ImageE
 
 def output(
     name: str, values: Floats | list[str], shape: list[int], binary: bool
-) -> tuple[dict[str, Any], bytes]:
+) -> tuple[Result, bytes]:
     """An output's JSON, and the raw bytes that go after the answer's JSON."""
     datatype = "BYTES" if isinstance(values, list) else "FP32"
-    described = {"name": name, "datatype": datatype, "shape": shape}
     if not binary:
-        data = values if isinstance(values, list) else values.ravel().tolist()
-        return {**described, "data": data}, b""
+        data: Any = values if isinstance(values, list) else values.ravel().tolist()
+        return Result(name, datatype, shape, data), b""
     if isinstance(values, list):
         raw = b"".join([struct.pack("<I", len(text)) + text for text in map(str.encode, values)])
     else:
         raw = values.astype("<f4", copy=False).tobytes()
-    return {**described, "parameters": {"binary_data_size": len(raw)}}, raw
+    return Result(name, datatype, shape, None, TensorParameters(len(raw))), raw
 
 
 def invalid(message: str) -> WxbError:

@@ -4,7 +4,6 @@ import binascii
 import re
 from typing import NamedTuple
 
-import flask
 import msgspec
 from multipart import (
     MultipartError,
@@ -13,14 +12,15 @@ from multipart import (
     PushMultipartParser,
     parse_options_header,
 )
+from werkzeug.http import parse_options_header as parse_disposition
 
 from wxb.errors import ImageError, WxbError
 from wxb.images.formats import format_of
 from wxb.limits import Limits
-from wxb_service.intake.body import read_body
+from wxb_service.messages import Images
 from wxb_service.settings import MIB
 
-_JSON_START = re.compile(rb"(\xef\xbb\xbf)?(?=\s*[{\[])")
+_JSON_START = re.compile(rb"(\xef\xbb\xbf)?(?=\s*[{\[])(?!\{\\rtf)")
 _TEXT_FIELDS = 100
 _ONE = 'Send the file as the body, as a multipart file, or as JSON {"image": "<base64>"}.'
 _MANY = 'Send multipart files, or JSON {"images": ["<base64>", ...]}.'
@@ -31,21 +31,18 @@ class Upload(NamedTuple):
     filename: str | None = None
 
 
-class _Json(msgspec.Struct):
-    image: str | None = None
-    images: list[str] | None = None
-
-
-def one_image(request: flask.Request, limits: Limits) -> Upload:
-    uploads = _uploads(request, limits, _ONE)
+def one_image(body: bytes, content_type: str, limits: Limits) -> bytes | ImageError:
+    if format_of(body):
+        return body
+    uploads = _uploads(body, content_type, limits, _ONE)
     if len(uploads) > 1:
         message = f"Got {len(uploads)} images, and this route takes one. Use /predict/batch."
         raise WxbError(message, "too_many_images")
-    return uploads[0]
+    return uploads[0].data
 
 
-def many_images(request: flask.Request, limits: Limits) -> list[Upload]:
-    return _uploads(request, limits, _MANY)
+def many_images(body: bytes, content_type: str, limits: Limits) -> list[Upload]:
+    return [Upload(body)] if format_of(body) else _uploads(body, content_type, limits, _MANY)
 
 
 def check_count(count: int, limits: Limits) -> None:
@@ -71,18 +68,14 @@ def from_base64(text: str) -> bytes | ImageError:
         )
 
 
-def _uploads(request: flask.Request, limits: Limits, remedy: str) -> list[Upload]:
+def _uploads(body: bytes, content_type: str, limits: Limits, remedy: str) -> list[Upload]:
     """Only multipart is told by its declared type: curl calls everything else a form."""
-    body = read_body(request, limits.request_bytes)
-    content_type = request.environ.get("CONTENT_TYPE", "")
     if not body:
         raise WxbError(f"The request's body is empty. {remedy}", "empty_image")
-    if content_type[:10].lower() == "multipart/" and not format_of(body):
+    if content_type[:10].lower() == "multipart/":
         uploads = _from_multipart(body, content_type, limits)
     elif start := _JSON_START.match(body):
         uploads = _from_json(body[start.end() :], limits, remedy)
-    elif format_of(body):
-        return [Upload(body)]
     elif body.startswith((b"image=", b"file=", b"--")) or remedy is _MANY:
         uploads = []
     else:
@@ -97,7 +90,7 @@ def _from_json(body: bytes, limits: Limits, remedy: str) -> list[Upload]:
     if len(body) > MIB:  # Counted before it becomes objects. A data: URL has a comma of its own.
         check_count(body.count(b",") // 2 - _TEXT_FIELDS, limits)
     try:
-        fields = msgspec.json.decode(body, type=_Json)
+        fields = msgspec.json.decode(body, type=Images)
     except (ValueError, RecursionError) as error:
         raise WxbError(
             f"The JSON is not as expected ({error}). {remedy}", "invalid_json"
@@ -141,10 +134,13 @@ def _from_multipart(body: bytes, content_type: str, limits: Limits) -> list[Uplo
 
 def _is_file(part: MultipartSegment, data: bytes) -> bool:
     declared = (part.content_type or "").startswith(("image/", "application/octet-stream"))
-    return bool(part.filename or declared or format_of(data))
+    return bool(_filename(part) or declared or format_of(data))
 
 
 def _filename(part: MultipartSegment) -> str | None:
+    disposition = part.header("Content-Disposition", "")
+    if "filename*" in disposition.lower():  # RFC 8187's form, which .NET and older clients send.
+        return parse_disposition(disposition)[1].get("filename") or None
     name: str = part.filename or ""
     return name.encode("latin-1", "replace").decode(errors="replace") or None
 

@@ -6,6 +6,7 @@ import flask
 import flask_swagger_ui
 
 from wxb_service import openapi
+from wxb_service.context import current
 from wxb_service.lean import Answer, json_answer
 
 blueprint = flask.Blueprint("pages", __name__)
@@ -24,9 +25,18 @@ def docs() -> flask.Response:
     return static("docs.html")
 
 
+@blueprint.get("/docs/")
+def docs_with_a_slash() -> flask.Response:
+    """The redirect is relative, so that it keeps a proxy's path prefix."""
+    return flask.Response(status=308, headers={"Location": "../docs"})
+
+
 @blueprint.get("/openapi.json")
 def description() -> Answer:
-    return json_answer(openapi.document())
+    service = current()[0]
+    models = service.store.models
+    example = models.get(service.store.default or min(models, default=""))
+    return json_answer(openapi.document(None if service.settings.api_key else example))
 
 
 @blueprint.get("/static/<path:name>")

@@ -1,91 +1,130 @@
 """The routes that take images."""
 
+from collections.abc import Iterator
+
 import flask
 import msgspec
 
 from wxb import pictures
 from wxb.errors import ImageError, WxbError
 from wxb.images import Picture, from_array
+from wxb.limits import Limits
 from wxb.model import Model
-from wxb.results import Failure
-from wxb_service.context import Service, current
-from wxb_service.decoding import decode_all, decode_one
+from wxb.results import Failure, Prediction
+from wxb_service import jobs, keys
+from wxb_service.context import current
 from wxb_service.intake import uploads
+from wxb_service.intake.body import Body, read_body, unpacked
 from wxb_service.lean import Answer, json_answer
+from wxb_service.messages import Batch
+from wxb_service.routes.models import picture_answer
+from wxb_service.scheduler import Expect, Job, costs, perform
 
 blueprint = flask.Blueprint("predict", __name__)
 
-_SCORED_TOGETHER = 64
+_SCORES_A_PIECE = 4096
+_STREAMED_FROM = 8 * _SCORES_A_PIECE
 
 
 @blueprint.post("/predict")
 @blueprint.post("/models/<name>/predict")
 def predict(name: str | None = None) -> Answer:
     service, request = current()
-    model, top_k = service.store.get(name), _top_k(request)
-    [prediction] = model.classify([_picture(service, request, model)], top_k)
-    service.metrics.count_predictions(model.name, [prediction.label], [prediction.verdict])
+    model, limits = service.store.get(name), service.settings.limits
+    job = jobs.predict(read_body(request, limits), model, _top_k(request), limits)
+    prediction = perform(job, request.environ)
+    service.metrics.count_prediction(model.name, prediction.label, prediction.verdict)
     return json_answer(prediction)
 
 
 @blueprint.post("/predict/batch")
 @blueprint.post("/models/<name>/predict/batch")
-def predict_batch(name: str | None = None) -> Answer:
+def predict_batch(name: str | None = None) -> flask.Response:
     service, request = current()
     model, top_k, limits = service.store.get(name), _top_k(request), service.settings.limits
-    files = uploads.many_images(request, limits)
-    decoded = decode_all([file.data for file in files], model, limits, request.environ)
-    answers: list[Failure | msgspec.Raw] = []
-    winners, verdicts = [], []
-    # In pieces, each written at once: 1,024 images of 1,000 classes are a million objects.
-    for start in range(0, len(files), _SCORED_TOGETHER):
-        piece = decoded[start : start + _SCORED_TOGETHER]
-        scored = iter(model.classify([p for p in piece if isinstance(p, Picture)], top_k))
-        for picture, file in zip(piece, files[start:], strict=False):
-            if isinstance(picture, ImageError):
-                service.metrics.errors.labels(picture.code).inc()
-                answers.append(
-                    Failure(filename=file.filename, error=str(picture), code=picture.code)
-                )
-            else:
-                prediction = next(scored)
-                prediction.filename, prediction.model, prediction.version = (
-                    file.filename,
-                    None,
-                    None,
-                )
-                winners.append(prediction.label)
-                verdicts.append(prediction.verdict)
-                answers.append(msgspec.Raw(msgspec.json.encode(prediction)))
-    service.metrics.count_predictions(model.name, winners, verdicts)
-    return json_answer({"model": model.name, "version": model.version, "predictions": answers})
+    names, scored = perform(_batch(read_body(request, limits), model, limits), request.environ)
+    service.metrics.count_answers(model, scored.answers)
+    service.metrics.count_errors(e.code for e in scored.outcomes if isinstance(e, ImageError))
+    pieces = _written(model, top_k, names, scored)
+    if len(names) * min(top_k or len(model.labels), len(model.labels)) < _STREAMED_FROM:
+        return Answer(b"".join(pieces), "application/json")
+    # 1,024 images of 1,000 classes are 8 MB of scores, but 89 MB of JSON.
+    request.environ[keys.STREAM_BYTES] = 2 * scored.answers.scores.nbytes
+    return flask.Response(pieces, content_type="application/json")
 
 
 @blueprint.post("/explain")
 @blueprint.post("/models/<name>/explain")
 def explain(name: str | None = None) -> Answer:
     service, request = current()
-    model = service.store.get(name)
+    model, limits, label = (
+        service.store.get(name),
+        service.settings.limits,
+        request.args.get("label"),
+    )
     accepted = request.accept_mimetypes.best_match(["application/json", "image/png"])
     form = request.args.get("format", "png" if accepted == "image/png" else "json")
     if form not in ("json", "png"):
         raise WxbError(f"format is {form!r}, but must be json or png.", "invalid_parameter")
-    explanation = model.explain(_picture(service, request, model).pixels, request.args.get("label"))
-    if form == "png":
-        return Answer(pictures.png(pictures.heat_map(explanation)), "image/png")
-    return json_answer(explanation)
+
+    def explained(picture: Picture) -> Answer:
+        explanation = model.explain(picture.pixels, label)
+        if form == "png":
+            return picture_answer(pictures.png(pictures.heat_map(explanation)), model)
+        return json_answer(explanation)
+
+    job = jobs.with_picture(read_body(request, limits), model, limits, explained)
+    return perform(job, request.environ)
 
 
 @blueprint.post("/models/<name>/preview")
 def preview(name: str) -> Answer:
     service, request = current()
-    pixels = _picture(service, request, service.store.get(name)).pixels
-    return Answer(pictures.png(from_array(pixels)), "image/png")
+    model, limits = service.store.get(name), service.settings.limits
+    job = jobs.with_picture(
+        read_body(request, limits),
+        model,
+        limits,
+        lambda seen: pictures.png(from_array(seen.pixels)),
+    )
+    return picture_answer(perform(job, request.environ), model)
 
 
-def _picture(service: Service, request: flask.Request, model: Model) -> Picture:
-    limits = service.settings.limits
-    return decode_one(uploads.one_image(request, limits).data, model, limits, request.environ)
+def _batch(body: Body, model: Model, limits: Limits) -> Job[tuple[list[str | None], jobs.Scored]]:
+    data = yield from unpacked(body, limits)
+    files = uploads.many_images(data, body.content_type, limits)
+    then = Expect(
+        costs.writing(min(len(files) * len(model.labels), _STREAMED_FROM)), body.growth(data)
+    )
+    scored = yield from jobs.score_files([file.data for file in files], model, limits, then)
+    return [file.filename for file in files], scored
+
+
+def _written(
+    model: Model, top_k: int | None, names: list[str | None], scored: jobs.Scored
+) -> Iterator[bytes]:
+    """A `Batch` as JSON, a few images at a time."""
+    yield msgspec.json.encode(Batch(model.name, model.version, [])).removesuffix(b"]}")
+    step, done = max(1, _SCORES_A_PIECE // len(model.labels)), 0
+    for start in range(0, len(names), step):
+        outcomes = scored.outcomes[start : start + step]
+        readable = sum(not isinstance(outcome, ImageError) for outcome in outcomes)
+        answers = scored.answers.only(slice(done, done := done + readable))
+        predictions = iter(model.predictions(answers, top_k))
+        results: list[Prediction | Failure] = []
+        for name, outcome in zip(names[start : start + step], outcomes, strict=True):
+            if isinstance(outcome, ImageError):
+                results.append(Failure(filename=name, error=str(outcome), code=outcome.code))
+            else:
+                results.append(each := next(predictions))
+                each.model, each.version, each.filename, each.resized_from = (
+                    None,
+                    None,
+                    name,
+                    outcome,
+                )
+        yield b"," * bool(start) + msgspec.json.encode(results)[1:-1]
+    yield b"]}"
 
 
 def _top_k(request: flask.Request) -> int | None:

@@ -5,6 +5,7 @@ import flask
 from wxb.errors import WxbError
 from wxb_service.context import current
 from wxb_service.lean import Answer, json_answer
+from wxb_service.messages import Live, Ready
 
 blueprint = flask.Blueprint("probes", __name__)
 
@@ -12,7 +13,7 @@ blueprint = flask.Blueprint("probes", __name__)
 @blueprint.get("/healthz")
 @blueprint.get("/v2/health/live")
 def live() -> Answer:
-    return json_answer({"live": True})
+    return json_answer(Live())
 
 
 @blueprint.get("/readyz")
@@ -20,4 +21,4 @@ def live() -> Answer:
 def ready() -> Answer:
     if not current()[0].store.models:
         raise WxbError("No model is loaded. Put one in the served folder.", "not_ready", 503)
-    return json_answer({"live": True, "ready": True})
+    return json_answer(Ready())

@@ -3,35 +3,46 @@
 import asyncio
 import math
 from collections import deque
+from collections.abc import Iterator
+from itertools import chain
 from time import monotonic
 from typing import cast
 
 from wxb.errors import WxbError
-from wxb_service import lanes
-from wxb_service.server.gateway import HUNG_UP, SMALL_BODY, Environ, Gateway, Reply
-from wxb_service.server.messages import KEEP_ALIVE, RequestReader, base_environ, reply_bytes
+from wxb_service import keys
+from wxb_service.keys import HUNG_UP, KEEP_ALIVE
+from wxb_service.server.gateway import Environ, Gateway, Reply
+from wxb_service.server.memory import SMALL_BODY, Memory
+from wxb_service.server.messages import RequestReader, base_environ, reply_head
 from wxb_service.settings import Settings
 
 _SLOWEST_BYTES_A_SECOND = 16 * 1024
 _TIMEOUTS_A_REQUEST = 12
 _LAST_CALL_SECONDS = 0.5
 _MAX_PIPELINED = 128
+_MOST_REST_SECONDS = 0.5
 
 
 class Connection(asyncio.Protocol):
     """Reading pauses while requests wait or a reply is unsent, so a client cannot pile up work."""
 
-    def __init__(self, gateway: Gateway, settings: Settings, peers: set["Connection"]) -> None:
-        self._gateway, self._settings, self._peers = gateway, settings, peers
+    def __init__(
+        self, gateway: Gateway, memory: Memory, settings: Settings, peers: set["Connection"]
+    ) -> None:
+        self._gateway, self._memory, self._settings, self._peers = gateway, memory, settings, peers
         self._requests: deque[Environ] = deque()
         self._busy = False
-        """The first request is with a thread, or waits for the loop's next turn."""
+        """The first request is with the app."""
+        self._resting = False
+        """It was just told that we are busy, and is not listened to for a moment."""
+        self._stream: Iterator[bytes] | None = None
+        """The rest of the reply to the first request."""
         self._blocked = False
         """The client has not taken the last reply yet."""
         self._deaf = False
         """No more requests will be read. What still arrives is thrown away."""
         self._paused = self._winding_down = False
-        self._held = 0
+        self._held = self._unsent = 0
         self._deadline = monotonic() + settings.timeout
         self._last_byte_due: float | None = None
         """For the request that is arriving, if one is."""
@@ -51,7 +62,7 @@ class Connection(asyncio.Protocol):
         try:
             reader.feed(data)
             if reader.environ and reader.body.tell() > SMALL_BODY:
-                self._gateway.admit(reader.environ, reader.body.tell() - before)
+                self._memory.admit(reader.environ, reader.body.tell() - before)
         except WxbError as error:
             self.refuse(error)
             return
@@ -68,16 +79,19 @@ class Connection(asyncio.Protocol):
 
     def pause_writing(self) -> None:
         self._blocked = True
+        self._await_client()
 
     def resume_writing(self) -> None:
         self._blocked = False
         self._await_client()
-        asyncio.get_running_loop().call_soon(self._advance)
+        asyncio.get_running_loop().call_soon(self._pump if self._stream else self._advance)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._peers.discard(self)
         self.eof_received()
-        if not self._busy:  # Otherwise a thread still has the body.
+        self._stream = None
+        self._memory.hold_answer(self._abort, 0)
+        if not self._busy:  # Otherwise the app still has the body.
             self._requests.clear()
             self._hold(0)
 
@@ -99,8 +113,11 @@ class Connection(asyncio.Protocol):
 
     def refuse(self, error: WxbError) -> None:
         if environ := self._stop_reading():
-            self._enqueue({**environ, lanes.REFUSAL: error, lanes.BODY: b"", KEEP_ALIVE: False})
+            self._enqueue({**environ, keys.REFUSAL: error, keys.BODY: b"", KEEP_ALIVE: False})
             self._advance()
+
+    def _abort(self) -> None:
+        self._transport.abort()
 
     def _enqueue(self, request: Environ) -> None:
         if len(self._requests) < _MAX_PIPELINED:
@@ -116,19 +133,13 @@ class Connection(asyncio.Protocol):
         """Answer one request if we can; then settle the memory held and the flow."""
         if self._transport.is_closing():
             return
-        if self._requests and not (self._busy or self._blocked):
-            if reply := self._gateway.answer(self._requests[0], self._resume):
-                self._send(reply)
-                if self._requests:  # Other clients go first.
-                    self._busy = True
-                    asyncio.get_running_loop().call_soon(self._resume, None)
-            else:
-                self._busy = True
-        unsent = self._transport.get_write_buffer_size() if self._blocked else 0
-        waiting = sum(len(each[lanes.BODY]) for each in self._requests) if self._requests else 0
-        self._hold(self._reader.body.tell() + waiting + unsent)
+        if self._requests and not (self._busy or self._blocked or self._stream or self._resting):
+            self._busy = True
+            self._gateway.submit(self._requests[0], self._send)
+        self._hold(self._reader.body.tell() + sum([len(r[keys.BODY]) for r in self._requests]))
         # Behind a lone request we keep listening, to notice a client that leaves.
-        pause = self._blocked or len(self._requests) + (self._busy and self._reader.begun) > 1
+        is_ahead = len(self._requests) + (bool(self._requests) and self._reader.begun) > 1
+        pause = self._blocked or self._resting or is_ahead
         if pause != self._paused and not self._transport.is_closing():
             self._paused = pause
             (self._transport.pause_reading if pause else self._transport.resume_reading)()
@@ -136,19 +147,58 @@ class Connection(asyncio.Protocol):
         if arriving and arriving.pop("HTTP_EXPECT", "").lower() == "100-continue":
             self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
-    def _resume(self, reply: Reply | None) -> None:
+    def _send(self, reply: Reply) -> None:
         self._busy = False
         if self._transport.is_closing():
             self.connection_lost(None)
             return
-        if reply:
-            self._send(reply)
-        self._advance()
+        request = self._requests[0]
+        request[KEEP_ALIVE] &= not self._winding_down
+        if isinstance(reply.body, bytes):
+            self._transport.write(reply_head(reply, request[KEEP_ALIVE]) + reply.body)
+            self._end_reply(reply.status.startswith("503"))
+            return
+        if request["SERVER_PROTOCOL"] == "HTTP/1.1":
+            reply.headers.append(("Transfer-Encoding", "chunked"))
+            self._stream = chain(
+                (b"%x\r\n%s\r\n" % (len(p), p) for p in reply.body if p), [b"0\r\n\r\n"]
+            )
+        else:  # The close will mark the end.
+            self._stream, request[KEEP_ALIVE] = reply.body, False
+        self._transport.write(reply_head(reply, request[KEEP_ALIVE]))
+        self._pump()
 
-    def _send(self, reply: Reply) -> None:
+    def _pump(self) -> None:
+        """Send one piece of a streamed reply, and let the loop turn before the next."""
+        if self._stream is None or self._transport.is_closing():
+            return
+        if not self._blocked:
+            if (piece := next(self._stream, None)) is None:
+                self._stream = None
+                self._end_reply(False)
+                return
+            self._transport.write(piece)
+        self._await_client()
+        if not self._blocked:
+            asyncio.get_running_loop().call_soon(self._pump)
+
+    def _rest(self) -> None:
+        """Clients that retry at once would otherwise keep the worker busy with refusing them."""
+
+        def wake() -> None:
+            self._resting = False
+            self._advance()
+
+        self._resting = True
+        asyncio.get_running_loop().call_later(
+            min(len(self._peers) / 1000, _MOST_REST_SECONDS), wake
+        )
+
+    def _end_reply(self, was_busy: bool) -> None:
         request = self._requests.popleft()
-        keep_alive = request[KEEP_ALIVE] and not self._winding_down
-        self._transport.write(reply_bytes(reply, keep_alive))
+        keep_alive = request[KEEP_ALIVE]
+        if was_busy and keep_alive:
+            self._rest()
         if not keep_alive:
             self._stop_reading()
             self._requests.clear()
@@ -156,12 +206,17 @@ class Connection(asyncio.Protocol):
             # we close our half and discard the rest, until the client closes or its time is up.
             (self._transport.close if HUNG_UP in request else self._transport.write_eof)()
         self._await_client()
+        self._advance()
 
     def _await_client(self) -> None:
         """Set the deadline after a reply: to take it, to close, or to send the next request."""
         self._last_byte_due, seconds = None, self._settings.idle_timeout
-        if self._blocked or self._deaf or self._reader.begun:
-            unsent = self._transport.get_write_buffer_size()
+        unsent = self._transport.get_write_buffer_size() if self._blocked else 0
+        unsent += self._requests[0][keys.STREAM_BYTES] if self._stream else 0
+        if unsent or self._unsent:
+            self._unsent = unsent
+            self._memory.hold_answer(self._abort, unsent)
+        if unsent or self._deaf or self._reader.begun:
             seconds = self._settings.timeout + unsent / _SLOWEST_BYTES_A_SECOND
         self._deadline = monotonic() + seconds
 
@@ -174,5 +229,5 @@ class Connection(asyncio.Protocol):
         self._deadline = min(earned, now + timeout, self._last_byte_due)
 
     def _hold(self, size: int) -> None:
-        self._gateway.held += size - self._held
+        self._memory.uploads += size - self._held
         self._held = size

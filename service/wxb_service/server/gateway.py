@@ -1,119 +1,133 @@
-"""One worker's way into the WSGI app: the lanes, and the memory that waiting requests may hold."""
+"""One worker's way into the WSGI app.
+
+Each request runs once, top to bottom, in a greenlet. It pauses when its route hands a job to the
+scheduler, so the requests that arrive together are decoded, scored and answered together.
+"""
 
 import asyncio
 import io
-import math
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import partial
+from collections import deque
+from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any, NamedTuple
-from wsgiref.types import WSGIApplication
 
-from wxb.errors import WxbError
-from wxb_service import lanes
-from wxb_service.auth import check_key
-from wxb_service.settings import MIB, Settings
+import flask
+from greenlet import getcurrent, greenlet
 
-SMALL_BODY = 64 * 1024
-"""A body up to this size is always admitted, so large uploads cannot lock small requests out."""
-HUNG_UP = "wxb.hung_up"
-"""Set on a request whose client has closed its side, and has most likely gone."""
-
-_LOOP_BODY, _MEDIUM_BODY = 256 * 1024, 4 * MIB
-_MAX_WAITING = 256
-_MAX_WAIT_SECONDS = 15  # Well within the time that a shutdown allows.
+from wxb_service import keys
+from wxb_service.context import service_of
+from wxb_service.scheduler import Job
+from wxb_service.scheduler.lanes import LOOP_SECONDS, Scheduler, Task, overloaded
 
 Environ = dict[str, Any]
+
+_URGENT = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready", "/metrics"}
+_TOGETHER = 64
+_MOST_WAIT_SECONDS = 1
 
 
 class Reply(NamedTuple):
     status: str
     headers: list[tuple[str, str]]
-    body: bytes
+    body: bytes | Iterator[bytes]
+    """With no Content-Length, it is made piece by piece as the client takes it."""
 
 
-@dataclass
-class _Lane:
-    """One thread, so that a worker never holds more than one large decoded picture."""
-
-    seconds: float
-    waiting: int = 0
-    thread: ThreadPoolExecutor = field(default_factory=partial(ThreadPoolExecutor, 1))
-
-
-def overloaded() -> WxbError:
-    return WxbError("The service is busy. Try again in a moment.", "overloaded", 503)
+Deliver = Callable[[Reply], None]
 
 
 class Gateway:
-    def __init__(self, app: WSGIApplication, settings: Settings) -> None:
-        self._app, self._key = app, settings.api_key
-        self._budget = max(settings.upload_memory_mb * MIB, settings.limits.request_bytes)
-        self._medium, self._large = _Lane(lanes.MEDIUM_SECONDS), _Lane(math.inf)
-        self.held = 0
-        """Bytes of bodies, in and out, that the worker's connections hold now."""
+    def __init__(self, app: flask.Flask, most_extra_bytes: float) -> None:
+        self._app, self._metrics = app, service_of(app).metrics
+        self._loop, self._main = asyncio.get_running_loop(), getcurrent()
+        self._scheduler = Scheduler(self._resume, most_extra_bytes)
+        self._waiting: deque[tuple[Environ, Deliver]] = deque()
+        self._replies: list[tuple[Deliver, Reply]] = []
+        self._idle: list[greenlet] = []
+        self._is_due = False
+        self._seconds_each = 0.0
+        """The loop's recent time for a request."""
 
-    def admit(self, environ: Environ, size: int) -> None:
-        """Raises unless a large upload may take `size` more bytes."""
-        if self._key:
-            check_key(environ, self._key)
-        if self.held + size > self._budget:
-            raise overloaded()
-
-    def answer(self, environ: Environ, later: Callable[[Reply], None]) -> Reply | None:
-        """The reply, or None if it will be passed to `later`."""
-        environ[lanes.STARTED], size = perf_counter(), len(environ[lanes.BODY])
-        if size <= _LOOP_BODY and (reply := self._call(environ, lanes.LOOP_SECONDS)):
-            return reply
-        self._queue(self._medium if size <= _MEDIUM_BODY else self._large, environ, later)
-        return None
+    def submit(self, environ: Environ, deliver: Deliver) -> None:
+        """`deliver` is called later, on the loop. Probes and refusals go to the front."""
+        environ[keys.STARTED] = perf_counter()
+        if environ["PATH_INFO"] in _URGENT:
+            self._waiting.appendleft((environ, deliver))
+        elif len(self._waiting) * self._seconds_each > _MOST_WAIT_SECONDS:
+            environ.setdefault(keys.REFUSAL, overloaded())
+            self._waiting.appendleft((environ, deliver))
+        else:
+            self._waiting.append((environ, deliver))
+        self._wake()
 
     def close(self) -> None:
-        for lane in self._medium, self._large:
-            lane.thread.shutdown(wait=False, cancel_futures=True)
+        self._scheduler.close()
+        self._idle.clear()
 
-    def _queue(self, lane: _Lane, environ: Environ, later: Callable[[Reply], None]) -> None:
-        def finished(job: asyncio.Future[Reply | None]) -> None:
-            lane.waiting -= 1
-            if reply := job.result():
-                later(reply)
-            else:
-                self._queue(self._large, environ, later)
+    def _wake(self) -> None:
+        if not self._is_due:
+            self._is_due = True
+            self._loop.call_soon(self._turn)
 
-        loop = asyncio.get_running_loop()
-        if lane.waiting >= _MAX_WAITING or self.held > self._budget:
-            job = loop.create_future()
-            job.set_result(self._call({**environ, lanes.REFUSAL: overloaded()}, math.inf))
-        else:
-            job = loop.run_in_executor(lane.thread, self._call_late, environ, lane.seconds)
-        lane.waiting += 1
-        job.add_done_callback(finished)
+    def _turn(self) -> None:
+        """A few milliseconds of work. Then the loop listens again, so that a probe is heard."""
+        scheduler, start, count = self._scheduler, perf_counter(), 0
+        while self._waiting and count < _TOGETHER:
+            runner = self._idle.pop() if self._idle else greenlet(self._serve)
+            if task := runner.switch(self._waiting.popleft()):
+                scheduler.submit(task)
+            count += 1
+            if perf_counter() - start + scheduler.planned > LOOP_SECONDS:
+                break
+        scheduler.run_ready()
+        self._metrics.flush()  # First, so that a client that has its answer finds it counted.
+        replies, self._replies, self._is_due = self._replies, [], False
+        for deliver, reply in replies:
+            deliver(reply)
+        if self._waiting:
+            self._seconds_each += 0.1 * (
+                (perf_counter() - start) / max(1, count) - self._seconds_each
+            )
+            self._wake()
 
-    def _call_late(self, environ: Environ, seconds: float) -> Reply | None:
-        patience = 1 if HUNG_UP in environ else _MAX_WAIT_SECONDS
-        if perf_counter() - environ[lanes.STARTED] > patience:
-            environ = {**environ, lanes.REFUSAL: overloaded()}
-        return self._call(environ, seconds)
+    def _resume(self, task: Task) -> None:
+        task.owner.switch()
+        self._wake()
 
-    def _call(self, request: Environ, seconds: float) -> Reply | None:
-        """None if the app finds that it needs more than `seconds`."""
+    def _serve(self, request: tuple[Environ, Deliver]) -> None:
+        """A greenlet's life. It keeps one app context, which saves Flask making one a request."""
+        with self._app.app_context():
+            while True:
+                reply = self._call(request[0])
+                self._replies.append((request[1], reply))
+                del request, reply
+                if len(self._idle) >= 2 * _TOGETHER:
+                    return
+                self._idle.append(getcurrent())
+                request = self._main.switch(None)
+
+    def _call(self, environ: Environ) -> Reply:
         started: list[Any] = []
 
         def start_response(status: str, headers: list[tuple[str, str]], *_: Any) -> Any:
             started[:] = status, headers
 
-        environ = request.copy()
-        environ["wsgi.input"] = io.BytesIO(environ[lanes.BODY])
-        environ[lanes.DEADLINE] = perf_counter() + seconds
-        try:
-            chunks = self._app(environ, start_response)
-            body = b"".join(chunks)
-            if hasattr(chunks, "close"):
-                chunks.close()
-        except lanes.TooSlowForLane:
-            return None
-        finally:
-            environ.clear()  # An error's traceback can hold it, and the body, until a collection.
+        def schedule(job: Job[Any]) -> Any:
+            self._main.switch(task := Task(job, environ, getcurrent()))
+            try:
+                if task.error:
+                    raise task.error
+                return task.result
+            finally:
+                task.error = None  # Its traceback holds this frame, and so the body, in a cycle.
+
+        environ["wsgi.input"], environ[keys.SCHEDULE] = io.BytesIO(environ[keys.BODY]), schedule
+        pieces = self._app(environ, start_response)
+        del environ[keys.SCHEDULE], environ["wsgi.input"]
+        environ[keys.BODY] = b""
+        if keys.STREAM_BYTES in environ:
+            return Reply(started[0], started[1], iter(pieces))
+        body = b"".join(pieces)
+        if hasattr(pieces, "close"):
+            pieces.close()
         return Reply(started[0], started[1], body)

@@ -12,11 +12,10 @@ from urllib.parse import unquote_to_bytes
 import httptools
 
 from wxb.errors import WxbError
-from wxb_service import lanes
+from wxb_service import keys
 from wxb_service.intake.body import too_large
 from wxb_service.server.gateway import Environ, Reply
 
-KEEP_ALIVE = "wxb.keep_alive"
 _MAX_HEAD_BYTES = 32 * 1024
 _MAX_HEADERS = 100
 
@@ -96,8 +95,15 @@ class RequestReader:
             raise _head_too_large()
         environ["REQUEST_METHOD"] = self._parser.get_method().decode()
         environ["PATH_INFO"], environ["QUERY_STRING"] = _target(self._url)
-        environ[KEEP_ALIVE] = self._parser.should_keep_alive()
+        environ[keys.KEEP_ALIVE] = self._parser.should_keep_alive()
         self.environ = environ
+        if self._parser.get_http_version() != "1.1":
+            environ["SERVER_PROTOCOL"] = "HTTP/1.0"
+            environ.pop("HTTP_EXPECT", None)  # It would not understand 100 Continue.
+        elif "HTTP_HOST" not in environ:
+            raise _malformed("it has no Host header")
+        if "," in environ.get("HTTP_HOST", ""):
+            raise _malformed("it has more than one Host")
         if int(environ.get("CONTENT_LENGTH", "").lstrip("0") or 0) > self._max_body:
             raise too_large(self._max_body)
 
@@ -109,7 +115,7 @@ class RequestReader:
 
     def on_message_complete(self) -> None:
         if environ := self.environ:
-            environ[lanes.BODY] = self.body.getvalue()
+            environ[keys.BODY] = self.body.getvalue()
             self.begun, self.environ, self.body = False, None, io.BytesIO()
             self._deliver(environ)
 
@@ -118,21 +124,23 @@ class RequestReader:
 
         Java's client and `curl --http2` offer an upgrade, at which llhttp skips the body.
         """
-        method = self._parser.get_method()
+        method, version = self._parser.get_method(), self._parser.get_http_version().encode()
         if method == b"CONNECT":
             raise _malformed("this is not a proxy")
         lines = [b"%s: %s\r\n" % pair for pair in self._headers if pair[0].lower() != b"upgrade"]
         self._parser = httptools.HttpRequestParser(self)
-        self.feed(b"%s %s HTTP/1.1\r\n%s\r\n%s" % (method, self._url, b"".join(lines), rest))
+        self.feed(
+            b"%s %s HTTP/%s\r\n%s\r\n%s" % (method, self._url, version, b"".join(lines), rest)
+        )
 
 
-def reply_bytes(reply: Reply, keep_alive: bool) -> bytes:
-    headers = "\r\n".join([f"{name}: {value}" for name, value in reply.headers])
+def reply_head(reply: Reply, keep_alive: bool) -> bytes:
+    headers = "\r\n".join(map(": ".join, reply.headers))
     head = (
         f"HTTP/1.1 {reply.status}\r\nDate: {_date(int(time.time()))}\r\n"
         f"Connection: {'keep-alive' if keep_alive else 'close'}\r\n{headers}\r\n\r\n"
     )
-    return head.encode("latin-1") + reply.body
+    return head.encode("latin-1")
 
 
 @lru_cache(maxsize=1)

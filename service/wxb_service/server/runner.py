@@ -2,13 +2,10 @@
 
 import gc
 import multiprocessing.sharedctypes
-import os
 import resource
-import shutil
 import socket
-import tempfile
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 from gunicorn.app.base import BaseApplication
@@ -18,33 +15,24 @@ from gunicorn.glogging import Logger
 from wxb.cpus import granted_cpus
 from wxb.errors import WxbError
 from wxb.text import printable
+from wxb_service.app import build_app
+from wxb_service.context import service_of
 from wxb_service.logs import JsonFormatter
+from wxb_service.server.scratch import Scratch
+from wxb_service.server.worker import MAX_CONNECTIONS, LoopWorker
 from wxb_service.settings import Settings
-
-if TYPE_CHECKING:
-    from wxb_service.store import ModelStore
+from wxb_service.store import ModelStore
 
 
 def run(settings: Settings) -> None:
-    # /dev/shm stays writable in a read-only container, and never stalls on a busy disk.
-    scratch = tempfile.mkdtemp(
-        prefix="wxb-", dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None
-    )
-    os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch
-    master = os.getpid()
+    scratch = Scratch()
     try:
         _run(settings, scratch)
     finally:
-        if os.getpid() == master:  # Workers leave through here too.
-            shutil.rmtree(scratch, ignore_errors=True)
+        scratch.remove()
 
 
-def _run(settings: Settings, scratch: str) -> None:
-    # prometheus_client reads its variable as it is imported, so these imports come after it.
-    from wxb_service.app import build_app
-    from wxb_service.context import service_of
-    from wxb_service.server.worker import MAX_CONNECTIONS, LoopWorker
-
+def _run(settings: Settings, scratch: Scratch) -> None:
     app = build_app(settings)
     store = service_of(app).store
     listener = _listen(settings.host, settings.port)
@@ -55,25 +43,26 @@ def _run(settings: Settings, scratch: str) -> None:
         "bind": f"fd://{listener.detach()}",
         "workers": workers,
         "worker_class": LoopWorker,
-        "worker_tmp_dir": scratch,
+        "worker_tmp_dir": str(scratch.folder.parent),
         "graceful_timeout": 25,
         "control_socket_disable": True,
         "logger_class": _JsonLogger,
         "loglevel": "warning",
     }
     gc.freeze()  # A collection would touch every object, and so copy the shared pages.
-    _Master(_Application(app, options), store).run()
+    _Master(_Application(app, options, scratch), store, scratch).run()
 
 
 class _Application(BaseApplication):  # type: ignore[misc]
-    def __init__(self, app: object, options: dict[str, Any]) -> None:
-        self._app, self._options = app, options
+    def __init__(self, app: object, options: dict[str, Any], scratch: Scratch) -> None:
+        self._app, self._options, self._scratch = app, options, scratch
         super().__init__()
 
     def load_config(self) -> None:
         loads = multiprocessing.sharedctypes.RawArray("i", self._options["workers"])
 
         def seat(master: Arbiter, worker: Any) -> None:
+            worker.scratch = self._scratch
             taken = [other.seat for other in master.WORKERS.values()]
             worker.loads, worker.seat = loads, min(range(len(loads)), key=taken.count)
 
@@ -85,12 +74,13 @@ class _Application(BaseApplication):  # type: ignore[misc]
 
 
 class _Master(Arbiter):  # type: ignore[misc]
-    def __init__(self, application: _Application, store: "ModelStore") -> None:
-        self._store = store
+    def __init__(self, application: _Application, store: ModelStore, scratch: Scratch) -> None:
+        self._store, self._scratch = store, scratch
         super().__init__(application)
 
     def wait_for_signals(self, timeout: float = 1.0) -> Any:
         """Follow the models too: a restarted worker must inherit the last good ones."""
+        self._scratch.mend()
         self._store.refresh()
         return super().wait_for_signals(min(timeout, 0.25))
 
@@ -106,7 +96,10 @@ def _listen(host: str, port: int) -> socket.socket:
     """Bound here, since gunicorn would retry for five seconds and then log its failure."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host.strip("[]"), port), family=family, backlog=2048)
+        both = host.strip("[]") == "::" and socket.has_dualstack_ipv6()  # IPv4 too.
+        return socket.create_server(
+            (host.strip("[]"), port), family=family, backlog=2048, dualstack_ipv6=both
+        )
     except OSError as error:
         message = f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port or --host."
         raise WxbError(message) from error
@@ -118,9 +111,7 @@ def _allow_open_files(wanted: int) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(wanted, hard)), hard))
 
 
-def _announce(
-    settings: Settings, store: "ModelStore", listener: socket.socket, workers: int
-) -> None:
+def _announce(settings: Settings, store: ModelStore, listener: socket.socket, workers: int) -> None:
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     key = "an API key is required" if settings.api_key else "no API key"

@@ -12,35 +12,41 @@ import uvloop
 from gunicorn.workers.base import Worker
 
 from wxb_service.context import service_of
+from wxb_service.scheduler.lanes import overloaded
 from wxb_service.server.connection import Connection
-from wxb_service.server.gateway import Gateway, overloaded
+from wxb_service.server.gateway import Gateway
+from wxb_service.server.memory import Memory
+from wxb_service.server.scratch import Scratch
 
 MAX_CONNECTIONS = 2048
 _TICK_SECONDS = 0.1
+_ACCEPTS_A_TURN = 256
 
 
 class LoopWorker(Worker):  # type: ignore[misc]
     alive: bool
     loads: MutableSequence[int]
-    """Each worker's open connections, in shared memory. The runner sets this and `seat`."""
+    """Each worker's open connections, in shared memory. The runner sets this and the next two."""
     seat: int
+    scratch: Scratch
 
     def run(self) -> None:
         service = service_of(self.wsgi)
+        self.scratch.renew()
         service.store.reports = False
         service.store.watch()
         self._settings = service.settings
-        self._gateway = Gateway(self.wsgi, service.settings)
+        self._memory = Memory(service.settings)
         self._connections: set[Connection] = set()
         self._arriving: set[asyncio.Task[None]] = set()
         self._listener: socket.socket = self.sockets[0].sock
-        sys.setswitchinterval(0.0005)  # How long the slow thread may keep the loop waiting.
-        with self.wsgi.app_context():  # Flask then reuses it, instead of making one a request.
-            uvloop.run(self._serve())
+        sys.setswitchinterval(0.0005)  # How long a lane's thread may keep the loop waiting.
+        uvloop.run(self._serve())
         self._gateway.close()
 
     async def _serve(self) -> None:
         self._loop = asyncio.get_running_loop()
+        self._gateway = Gateway(self.wsgi, self._memory.budget)
         self._listen()
         while self.alive and self.ppid == os.getppid():
             await self._tick()
@@ -57,24 +63,32 @@ class LoopWorker(Worker):  # type: ignore[misc]
 
     async def _tick(self) -> None:
         self.notify()
+        self.scratch.mend()
         now = monotonic()
         for connection in list(self._connections):
             connection.check_deadline(now)
         self._publish_load()
         await asyncio.sleep(_TICK_SECONDS)
 
-    def _listen(self, accept_first: bool = False) -> None:
+    def _listen(self, take_some: bool = False) -> None:
         if self.alive:
-            if accept_first:
-                self._accept()
-            self._loop.add_reader(self._listener.fileno(), self._on_knock)
+            self._loop.add_reader(self._listener.fileno(), self._on_connection)
+            if take_some:  # The other workers have had their chance.
+                self._accept_some(1 + len(self._connections) // 8)
 
-    def _on_knock(self) -> None:
+    def _on_connection(self) -> None:
         """Left alone, one worker takes a whole burst of connections while the others idle."""
-        if self._publish_load() > min(self.loads):
+        if (load := self._publish_load()) > min(self.loads):
             self._step_back(0.001)
         else:
-            self._accept()
+            others = [each for seat, each in enumerate(self.loads) if seat != self.seat]
+            self._accept_some(1 + load // 8 + min(others, default=MAX_CONNECTIONS) - load)
+
+    def _accept_some(self, most: int) -> None:
+        """Many at a time: under a flood, a probe's connection waits behind hundreds of others."""
+        for _ in range(min(most, _ACCEPTS_A_TURN)):
+            if not self._accept():
+                break
 
     def _step_back(self, seconds: float) -> None:
         self._loop.remove_reader(self._listener.fileno())
@@ -95,7 +109,7 @@ class LoopWorker(Worker):  # type: ignore[misc]
         return True
 
     async def _adopt(self, client: socket.socket) -> None:
-        create = partial(Connection, self._gateway, self._settings, self._connections)
+        create = partial(Connection, self._gateway, self._memory, self._settings, self._connections)
         _, connection = await self._loop.connect_accepted_socket(create, client)
         if len(self._connections) > MAX_CONNECTIONS:
             connection.refuse(overloaded())

@@ -67,8 +67,8 @@ def _probabilities(scores: Floats, labels: Integers, held: Mask) -> Floats:
 
 
 def _outliers(encoded: Encoded, kind: str, folds: list[Mask]) -> Mask:
-    bases = [thresholds.subspace(encoded, kind, ~fold) for fold in folds]
-    held, likeness = np.any(folds, axis=0), thresholds.held_out_likeness(encoded, folds, bases)
+    subspaces = [thresholds.subspace(encoded, kind, ~fold) for fold in folds]
+    held, likeness = np.any(folds, axis=0), thresholds.held_out_likeness(encoded, folds, subspaces)
     angles = np.arccos(np.minimum(likeness, 1))
     lower, upper = np.quantile(angles[held], [0.25, 0.75])
     return np.asarray(held & (angles > upper + _FENCE * (upper - lower) + 0.01))

@@ -61,7 +61,9 @@ def read_folder(root: Path, labelling: Labelling, scratch: Scratch) -> Parts:
     structure, finder = Structure(root), Finder(root, lambda: tree.every_image)
     opened = [table for file in files if (table := _about_images(file, finder, tree, scratch))]
     opened = [
-        table for table in opened if not _lacks_the_labels(table, root, opened, labelling.label_column)
+        table
+        for table in opened
+        if not _lacks_the_labels(table, root, opened, labelling.label_column)
     ]
     folders, by_paths, trouble = _by_paths(structure, tree, labelling.label_from)
     label_of = {path: label for each in by_paths.values() for path, label in each.of.items()}

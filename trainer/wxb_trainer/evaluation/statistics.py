@@ -10,7 +10,7 @@ from wxb_trainer.copies.groups import effective_count
 _Z = 1.96
 # The folds' models share most of their images, so their mistakes are not independent, and the
 # final model is none of them (Bates, Hastie and Tibshirani, 2023). docs/method.md has the evidence.
-_CROSS_VALIDATED_WORTH = 0.7
+_CROSS_VALIDATED_WORTH = 0.6
 _EXACT_UP_TO = 2000
 
 

@@ -107,8 +107,10 @@ def _validate(
         scores /= temperature
 
     kind = model.header.features
-    bases = [thresholds.subspace(encoded, kind, trained & ~fold) for fold in folds]
-    looks = Looks(thresholds.held_out_likeness(encoded, folds, bases), encoded.marks["smoothness"])
+    subspaces = [thresholds.subspace(encoded, kind, trained & ~fold) for fold in folds]
+    looks = Looks(
+        thresholds.held_out_likeness(encoded, folds, subspaces), encoded.marks["smoothness"]
+    )
     plain = answer(scores[held], model.header)
     decision = thresholds.decide(
         confidence(plain.scores, plain.probabilities),
@@ -120,7 +122,7 @@ def _validate(
     model = replace(
         model,
         header=structs.replace(model.header, decision=decision),
-        basis=bases[0] if len(folds) == 1 else thresholds.subspace(encoded, kind, trained),
+        subspace=subspaces[0] if len(folds) == 1 else thresholds.subspace(encoded, kind, trained),
     )
 
     shown = np.flatnonzero(held_out.shown)

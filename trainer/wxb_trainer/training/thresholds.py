@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from wxb import verdicts
 from wxb.answers import Looks, softmax
 from wxb.arrays import Floats, Integers, Mask
-from wxb.verdicts import Decision
+from wxb.verdicts import Decision, Subspace
 from wxb_trainer.copies.groups import effective_count
 from wxb_trainer.encoding import Encoded
 from wxb_trainer.parallel import each, matmul, slices
@@ -13,8 +12,8 @@ from wxb_trainer.parallel import each, matmul, slices
 _UNFAMILIAR_SHARE = 0.02
 _NOISE = 0.35  # Smoothness. Noise stays below it even once it has been scaled down.
 _SAMPLE_VALUES = 8_000_000
-# One threshold would need only 90%. We try every one and keep the best, which spends the rest.
-_Z_95 = 1.645
+# One threshold at 90% would need 1.28. We try every one and keep the best, which spends the rest.
+_Z = 1.45
 
 
 def temperature(scores: Floats, labels: Integers, weights: Floats) -> float:
@@ -36,11 +35,14 @@ def temperature(scores: Floats, labels: Integers, weights: Floats) -> float:
     return float(np.exp(-middle))
 
 
-def subspace(encoded: Encoded, kind: str, images: Mask) -> Floats:
+def subspace(encoded: Encoded, kind: str, images: Mask) -> Subspace:
     """The directions in which these images' uncentred features mostly lie, by power iteration."""
     rng = np.random.default_rng(0)
     most = max(500, _SAMPLE_VALUES // encoded.matrix.width)
     rows = encoded.uncentred(np.sort(rng.permutation(np.flatnonzero(images))[:most]))
+    spread = rows.std(axis=0)
+    scale = (spread + 0.1 * spread.mean() + 1e-3) ** -0.5  # Halfway to standardised did best.
+    rows *= scale
     rows /= np.sqrt(np.vecdot(rows, rows))[:, None] + 1e-12
     # More directions tell a pixel model nothing, and would slow its answers.
     rank = 8 if kind == "pixels" else min(max(16, 3 * len(encoded.images.trained_classes)), 128)
@@ -51,17 +53,17 @@ def subspace(encoded: Encoded, kind: str, images: Mask) -> Floats:
         span = np.linalg.qr((along.T @ rows).T)[0]
         along = matmul(rows, span)
     strongest = np.linalg.svd(along, full_matrices=False)[2][:rank]
-    return np.asarray(strongest @ span.T, np.float32)
+    return Subspace(scale, np.asarray(strongest @ span.T, np.float32))
 
 
-def held_out_likeness(encoded: Encoded, folds: list[Mask], bases: list[Floats]) -> Floats:
+def held_out_likeness(encoded: Encoded, folds: list[Mask], subspaces: list[Subspace]) -> Floats:
     """Each held-out image's likeness to the subspace that was found without its fold."""
     likeness = np.zeros(len(encoded.marks), np.float32)
-    for fold, basis in zip(folds, bases, strict=True):
+    for fold, without in zip(folds, subspaces, strict=True):
         held = np.flatnonzero(fold)
 
-        def part(some: slice, basis: Floats = basis, held: Integers = held) -> Floats:
-            return verdicts.likeness(encoded.uncentred(held[some]), basis)
+        def part(some: slice, without: Subspace = without, held: Integers = held) -> Floats:
+            return without.likeness(encoded.uncentred(held[some]))
 
         likeness[held] = np.concatenate(list(each(part, slices(len(held), 256))))
     return likeness
@@ -102,7 +104,7 @@ def images_needed(wrong: Floats | float, max_error: float) -> Floats:
     It is from the upper bound on a Poisson mean (Wilson and Hilferty, 1931), which is cautious.
     """
     more = np.asarray(wrong) + 1
-    return np.asarray(more * (1 - 1 / (9 * more) + _Z_95 / (3 * np.sqrt(more))) ** 3 / max_error)
+    return np.asarray(more * (1 - 1 / (9 * more) + _Z / (3 * np.sqrt(more))) ** 3 / max_error)
 
 
 def _lowest_share(values: Floats) -> float:

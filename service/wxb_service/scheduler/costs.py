@@ -1,0 +1,83 @@
+"""What work costs on this machine, in seconds. It is measured once, as each model warms up."""
+
+import io
+from collections.abc import Callable
+from functools import cache
+from time import perf_counter
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import msgspec
+import numpy as np
+from PIL import Image
+
+from wxb.images import Opened, Rule, read_image
+from wxb.model import Model
+from wxb.results import ClassScore
+
+# Decoding costs in units of one pixel of a PNG: to start, for each decoded pixel, for each byte.
+_PLAIN = 1000, 1, 0
+_USUAL = 6000, 1, 0.5
+_SLOW = dict.fromkeys(["AVIF", "HEIC"], (1_000_000, 4, 10)) | {"WebP": (20_000, 2, 4)}
+_SIDE = 128
+
+_scoring: WeakKeyDictionary[Model, float] = WeakKeyDictionary()
+
+
+class _Machine(NamedTuple):
+    a_pixel: float
+    a_class: float
+
+
+def warm_up(model: Model) -> None:
+    """Start the model's runtime, and time it. Raises if the model cannot score an image."""
+    _machine()
+    one = np.random.default_rng(0).integers(0, 256, (1, *model.shape), np.uint8)
+    model.answers(one)
+    seconds = _quickest(lambda: model.answers(one))
+    if seconds < 1e-3:  # Then most of that was the call, which a batch pays only once.
+        many = one.repeat(8, axis=0)
+        seconds = _quickest(lambda: model.answers(many)) / 8
+    _scoring[model] = seconds
+
+
+def scoring(model: Model) -> float:
+    """For one image."""
+    return _scoring.get(model, 0.0)
+
+
+def decoding(image: Opened) -> float:
+    start, a_pixel, a_byte = _SLOW.get(image.format, _USUAL) if image.format else _PLAIN
+    return (start + a_pixel * image.decoded_area + a_byte * image.size) * _machine().a_pixel
+
+
+def writing(classes: int) -> float:
+    """For so many classes' scores in an answer."""
+    return classes * _machine().a_class
+
+
+def parsing(size: int) -> float:
+    """For a body of so many bytes, in the dearest of its forms."""
+    return size * _machine().a_pixel
+
+
+@cache
+def _machine() -> _Machine:
+    pixels = np.random.default_rng(0).integers(0, 32, (_SIDE, _SIDE, 3), np.uint8)
+    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
+    rule, numbers = Rule((32, 32, 3)), np.linspace(0, 1, 500).tolist()
+    return _Machine(
+        _quickest(lambda: read_image(file.getvalue(), rule)) / _SIDE**2,
+        _quickest(lambda: msgspec.json.encode([ClassScore("a", n, n) for n in numbers]))
+        * 2
+        / len(numbers),
+    )
+
+
+def _quickest(work: Callable[[], object]) -> float:
+    def timed() -> float:
+        start = perf_counter()
+        work()
+        return perf_counter() - start
+
+    return min(timed() for _ in range(3))
