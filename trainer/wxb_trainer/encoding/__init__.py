@@ -35,11 +35,11 @@ class Encoded:
     def rows_an_image(self) -> int:
         return self.matrix.count // len(self.marks)
 
-    def uncentred(self, images: Integers) -> Floats:
+    def uncentred(self, images: Integers, columns: slice) -> Floats:
         """These images' features, before the mean is taken off."""
-        rows = self.matrix.rows(images * self.rows_an_image)
-        rows /= self.scale
-        rows += self.features.mean
+        rows = self.matrix.rows(images * self.rows_an_image, columns)
+        rows /= np.broadcast_to(np.float32(self.scale), self.matrix.width)[columns]
+        rows += self.features.mean[columns]
         return rows
 
 

@@ -97,7 +97,7 @@ def _encoder(
     uncentred = Encoder(network, np.zeros(width, np.float32))
 
     def finish(rows: Rows, count: int) -> Finished:
-        scale = emphasis * _standardising(rows[np.arange(0, count, 1 + count // (4 * _SAMPLE))])
+        scale = emphasis * _standardising(rows[np.arange(0, count, 1 + count // (4 * _SAMPLE)), :])
         matrix = Matrix(rows, scale, count)
         return Encoder(network, matrix.mean), matrix, scale
 

@@ -24,8 +24,8 @@ class MemoryRows:
         self._room[count : count + len(block)] = block
         self.shape = count + len(block), width
 
-    def __getitem__(self, rows: slice | Integers, /) -> NDArray[Any]:
-        return self._room[rows]
+    def __getitem__(self, index: slice | tuple[Integers, slice], /) -> NDArray[Any]:
+        return self._room[index]
 
 
 class DiskRows:
@@ -46,12 +46,16 @@ class DiskRows:
             ) from error
         self.shape = self._file.tell() // self._row_bytes, self.shape[1]
 
-    def __getitem__(self, rows: slice | Integers, /) -> NDArray[Any]:
-        if not isinstance(rows, slice):
-            return np.concatenate([self[row : row + 1] for row in rows.tolist()])
-        size, start = (rows.stop - rows.start) * self._row_bytes, rows.start * self._row_bytes
-        data = os.pread(self._file.fileno(), size, start)
-        return np.frombuffer(data, self._dtype).reshape(-1, self.shape[1])
+    def __getitem__(self, index: slice | tuple[Integers, slice], /) -> NDArray[Any]:
+        width = self.shape[1]
+        if isinstance(index, slice):
+            return self._read(index.start * width, index.stop * width).reshape(-1, width)
+        start, stop, step = index[1].indices(width)
+        return np.array([self._read(at + start, at + stop)[::step] for at in (index[0] * width).tolist()])
+
+    def _read(self, start: int, stop: int) -> NDArray[Any]:
+        size = np.dtype(self._dtype).itemsize
+        return np.frombuffer(os.pread(self._file.fileno(), (stop - start) * size, start * size), self._dtype)
 
 
 @contextmanager

@@ -15,14 +15,14 @@ import numpy as np
 
 from wxb.arrays import Floats, Integers
 from wxb_trainer.optim.matrix import Matrix
-from wxb_trainer.parallel import matmul
+from wxb_trainer.parallel import each, matmul, slices
 
 Preconditioner = Callable[[Floats], Floats]
 
-_FULL_UNKNOWNS = 500
 _CURVED_ROWS = 3000
 _DAMPING = 0.01
 _TAIL = 4
+_PIECE_VALUES, _MOST_VALUES = 2_000_000, 16_000_000
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Sketch:
     """Each sampled row's mean square along the other D−r directions."""
     mean_square: float
     """The mean of a row's squared length."""
+    full_unknowns: int
+    """How many weights the Hessian is inverted in full for. It must not outlast a few steps."""
 
 
 def sketch(matrix: Matrix, rng: np.random.Generator) -> Sketch:
@@ -45,15 +47,25 @@ def sketch(matrix: Matrix, rng: np.random.Generator) -> Sketch:
     size = matrix.count * matrix.width
     rank = min(matrix.width, 256 if size < 400_000_000 else 640)
     rows = rng.permutation(matrix.count)[: min(16_000, max(4_000, 12_000_000 // matrix.width))]
-    sample = matrix.rows(rows)
-    few = sample[: 10 * rank]
-    span = matmul(matmul(few, few[:rank].T).T, few).astype(np.float64)
+    rank = min(rank, max(16, _MOST_VALUES // matrix.width))
+    step, seeds = max(16, _PIECE_VALUES // matrix.width), matrix.rows(rows[:rank])
+
+    def pull(some: slice) -> Floats:
+        piece = matrix.rows(rows[some])
+        return np.asarray((piece @ seeds.T).T @ piece)
+
+    pulls = each(pull, slices(min(len(rows), 10 * rank), step))
+    span = sum(pulls, np.zeros(seeds.shape))
     power, axes = np.linalg.eigh(span @ span.T)
     real = power > power[-1] * 1e-13  # Few images or constant pixels leave fewer directions.
     basis = ((axes[:, real] / np.sqrt(power[real])).T @ span).astype(np.float32)
-    along = matmul(sample, basis.T)
+
+    def project(some: slice) -> tuple[Floats, Floats]:
+        piece = matrix.rows(rows[some])
+        return piece @ basis.T, np.vecdot(piece, piece)
+
+    along, squares = map(np.concatenate, zip(*each(project, slices(len(rows), step)), strict=True))
     rotation = np.linalg.eigh(along.T @ along)[1][:, ::-1].copy()
-    squares = np.vecdot(sample, sample)
     leftover = np.maximum(squares - np.vecdot(along, along), 0)
     return Sketch(
         rows=rows,
@@ -61,6 +73,7 @@ def sketch(matrix: Matrix, rng: np.random.Generator) -> Sketch:
         coordinates=np.insert(along @ rotation, 0, 1, axis=1),
         leftover=leftover / max(1, matrix.width - len(basis)),
         mean_square=float(squares.mean()),
+        full_unknowns=int(np.clip(1.5 * size ** (1 / 3), 120, 500)),
     )
 
 
@@ -79,7 +92,7 @@ def preconditioner(
     by_mode = np.maximum(degree @ modes**2 - 2 * (u @ modes) * (v @ modes), 0).T
     diagonal = by_mode @ z**2 + ridge
     tail_inverse = modes / (_TAIL * by_mode @ sketch.leftover[kept] + 2 * reg) @ modes.T
-    head = min(z.shape[1], max(1, _FULL_UNKNOWNS // len(modes)))
+    head = min(z.shape[1], max(1, sketch.full_unknowns // len(modes)))
     inverse = np.linalg.inv(_full_hessian(z[:, :head], u, v, degree, ridge[:head]))
 
     def apply(gradient: Floats) -> Floats:

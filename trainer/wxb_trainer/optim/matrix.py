@@ -19,7 +19,7 @@ class Rows(Protocol):
     @property
     def shape(self) -> tuple[int, ...]: ...
 
-    def __getitem__(self, rows: slice | Integers, /) -> NDArray[Any]: ...
+    def __getitem__(self, index: slice | tuple[Integers, slice], /) -> NDArray[Any]: ...
 
 
 class Matrix:
@@ -35,7 +35,7 @@ class Matrix:
         """The mean is that of the first `trained` rows; by default, of all."""
         self.stored = stored
         self.count, self.width = stored.shape
-        trained = trained or self.count
+        self.trained = trained = trained or self.count
         self._chunks = slices(self.count, min(4096, max(512, -(-self.count // 8))))
         total, varies, first = np.zeros(self.width), np.zeros(self.width, bool), stored[0:1]
 
@@ -43,18 +43,18 @@ class Matrix:
             block = stored[rows]
             return block.sum(axis=0, dtype=np.float32), (block != first).any(axis=0)
 
-        for sums, differs in each(survey, slices(trained, 512)):
+        for sums, differs in each(survey, slices(trained, max(8, min(512, 8_000_000 // self.width)))):
             total += sums
             varies |= differs
         self.mean: Floats = (total / trained).astype(np.float32)
         # A constant column is all rounding error once centred, and a small λ would fit that.
         self.scale: Floats = (scale * varies).astype(np.float32)
 
-    def rows(self, chosen: Integers) -> Floats:
+    def rows(self, chosen: Integers, columns: slice = slice(None)) -> Floats:
         """The chosen x, without the 1."""
-        rows: Floats = self.stored[chosen].astype(np.float32)
-        rows -= self.mean
-        rows *= self.scale
+        rows: Floats = self.stored[chosen, columns].astype(np.float32)
+        rows -= self.mean[columns]
+        rows *= self.scale[columns]
         return rows
 
     def scores(self, weights: Floats) -> Floats:

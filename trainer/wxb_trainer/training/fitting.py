@@ -23,7 +23,7 @@ from wxb_trainer.options import Options
 from wxb_trainer.record import Source
 from wxb_trainer.training import splits, thresholds
 from wxb_trainer.training.problem import Problem, posed
-from wxb_trainer.training.search import Search, first_step, grid, search
+from wxb_trainer.training.search import Search, evened_out, first_step, grid, search
 from wxb_trainer.training.summary import Summary, Validation
 
 
@@ -58,7 +58,7 @@ def fit(encoded: Encoded, kind: str, data_name: str, options: Options) -> tuple[
         reg = found.best.reg if found else options.reg
         reg = grid(first_step(problem.solver)) if reg is None else reg
         final = problem.fit(reg, trained, max_iterations=options.max_iterations)
-    weights = final.weights / np.float32(temperature)
+    weights = problem.lift(final.weights) / np.float32(temperature)
     weights[:, :-1] *= encoded.scale
     labels = images.labels[trained]
     summary = Summary(
@@ -102,6 +102,8 @@ def _validate(
     encoded, images, folds = problem.encoded, problem.encoded.images, held_out.folds
     held, trained = np.any(folds, axis=0), ~images.is_val
     labels, scores = images.labels[held], found.scores
+    if len(folds) > 1:
+        scores = evened_out(problem, found, held, options.seed)
     temperature = thresholds.temperature(scores[held], labels, problem.weights_of(held)[held])
     if model.has_probabilities:
         scores /= temperature

@@ -11,8 +11,15 @@ from wxb.arrays import Floats, Integers, Mask
 from wxb_trainer.encoding import Encoded
 from wxb_trainer.optim import losses
 from wxb_trainer.optim.solver import Fit, Solver
-from wxb_trainer.options import Options
+from wxb_trainer.optim.span import in_span
+from wxb_trainer.options import MAX_ITERATIONS, Options
 from wxb_trainer.progress import bar
+
+_MANY_CLASSES, _DEAR_PRODUCTS = 50, 2e8
+_SLACK, _ROUGH_STEPS = 10, 3
+_NEGLIGIBLE_LOSS = 1e-4
+"""Many classes are often separable. The objective is then so near zero that a relative tolerance
+alone would take a hundred more steps, which change no answer."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,8 @@ class Problem:
     encoded: Encoded
     groups: Integers
     solver: Solver
+    lift: Callable[[Floats], Floats]
+    """From the solver's [W b] to that for the encoded matrix."""
     balance: bool
     announce: Callable[[str], object]
 
@@ -38,10 +47,23 @@ class Problem:
         weights = images / np.maximum(counts, 1)[self.labels] if self.balance else images
         return np.asarray(weights / weights.sum(), np.float32)
 
-    def fit(self, reg: float, images: Mask, **effort: Any) -> Fit:
+    @property
+    def is_dear(self) -> bool:
+        """Whether many classes make each of the solver's steps cost a good part of a second."""
+        matrix, classes = self.solver.matrix, self.scores.shape[1]
+        return classes >= _MANY_CLASSES and matrix.count * matrix.width * classes > _DEAR_PRODUCTS
+
+    def fit(self, reg: float, images: Mask, max_iterations: int, slack: float = 1.0) -> Fit:
         self.announce(f"λ = {reg:g}")
         weights = self.weights_of(images & ~self.encoded.images.is_val)
-        return self.solver.fit(reg, np.repeat(weights, self.encoded.rows_an_image), **effort)
+        sample_weight = np.repeat(weights, self.encoded.rows_an_image)
+        negligible = _NEGLIGIBLE_LOSS * self.is_dear
+        return self.solver.fit(reg, sample_weight, slack, max_iterations, negligible)
+
+    def fit_roughly(self, reg: float, images: Mask) -> Fit:
+        """Enough for scores that rank λ, or images, as an exact fit's would."""
+        is_quick = self.is_dear and isinstance(self.solver.loss, losses.Softmax)
+        return self.fit(reg, images, _ROUGH_STEPS if is_quick else MAX_ITERATIONS, _SLACK)
 
 
 @contextmanager
@@ -51,11 +73,13 @@ def posed(encoded: Encoded, groups: Integers, options: Options) -> Iterator[Prob
     labels = np.repeat(encoded.images.labels % classes, encoded.rows_an_image)
     with bar("Fitting", unit="steps") as progress:
         loss = losses.named(options.loss, options.delta)
-        solver = Solver(encoded.matrix, labels, classes, loss, options.seed, progress.update)
+        matrix, lift = in_span(encoded.matrix)
+        solver = Solver(matrix, labels, classes, loss, options.seed, progress.update)
         yield Problem(
             encoded,
             groups,
             solver,
+            lift,
             options.balance,
             lambda text: progress.set_postfix_str(text, False),
         )

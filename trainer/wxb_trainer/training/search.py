@@ -10,11 +10,12 @@ from wxb_trainer.copies.groups import effective_count
 from wxb_trainer.optim.objective import Objective, Point
 from wxb_trainer.optim.solver import Solver
 from wxb_trainer.record import Trial
+from wxb_trainer.training import splits
 from wxb_trainer.training.problem import Problem
 
-_SLACK = 10  # A fit this many tolerances from its optimum ranks λ just as well.
 _STEPS_UP, _STEPS_DOWN = 6, 12
 _SAME_LOSS = 2e-3
+_DEALS = 3
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,11 @@ def first_step(solver: Solver) -> int:
 
 
 def search(problem: Problem, folds: list[Mask]) -> Search:
-    """Try three values, then widen for as long as the best accuracy or loss lies at an edge.
+    """Try a few values, then widen for as long as the best lies at an edge.
 
     It leaves the solver at a fit for the best λ, from which the next one can start.
     """
-    solver, labels = problem.solver, problem.labels
+    solver, labels, is_dear = problem.solver, problem.labels, problem.is_dear
     sample_weight = problem.weights_of(np.any(folds, axis=0))
     trials: dict[int, Trial] = {}
     fitted: dict[int, list[Floats]] = {}
@@ -52,7 +53,7 @@ def search(problem: Problem, folds: list[Mask]) -> Search:
         for index, fold in enumerate(folds):
             if len(folds) > 1:
                 solver.move_to(latest[index])
-            latest[index] = problem.fit(grid(step), ~fold, slack=_SLACK).weights
+            latest[index] = problem.fit_roughly(grid(step), ~fold).weights
             point, weights = Point(latest[index], problem.scores[fold]), sample_weight[fold]
             accuracy += float(weights[point.scores.argmax(axis=1) == labels[fold]].sum(dtype=float))
             loss += Objective(solver.loss, labels[fold], weights, 0).value(point)
@@ -60,29 +61,56 @@ def search(problem: Problem, folds: list[Mask]) -> Search:
         trials[step] = Trial(grid(step), min(1.0, round(accuracy, 6)), loss)
 
     start, size = first_step(solver), effective_count(problem.groups, sample_weight)
-    for step in start + 1, start, start - 1:
+    # A class's share of the loss falls with their number, and its λ with it.
+    start, stride = (start - 3, 2) if is_dear else (start, 1)
+    for step in (start, start - stride) if is_dear else (start + 1, start, start - 1):
         attempt(step)
     while True:
-        best = _best(trials, size)
-        leaders = best, _least_loss(trials)
-        if min(trials) in leaders and min(trials) > start - _STEPS_DOWN:
-            attempt(min(trials) - 1)
-        elif max(trials) in leaders and max(trials) < start + _STEPS_UP:
-            attempt(max(trials) + 1)
+        best, lowest, highest = _best(trials, size), min(trials), max(trials)
+        leaders = {best, _least_loss(trials)}
+        if is_dear and trials[lowest].accuracy < trials[lowest + stride].accuracy + _noise(trials, size) / 2:
+            leaders.discard(lowest)  # The loss would fall for long yet, and change no answer.
+        if lowest in leaders and lowest > start - _STEPS_DOWN:
+            attempt(lowest - stride)
+        elif highest in leaders and highest < start + _STEPS_UP:
+            attempt(highest + stride)
         else:
             break
     for index, (fold, weights) in enumerate(zip(folds, fitted[best], strict=True)):
-        solver.move_to(weights)
+        if len(folds) > 1 or weights is not latest[0]:
+            solver.move_to(weights)
         if index == 0:
             scores = problem.scores.copy()
         scores[fold] = problem.scores[fold]
     return Search([trials[step] for step in sorted(trials, reverse=True)], trials[best], scores)
 
 
-def _best(trials: dict[int, Trial], size: float) -> int:
-    """By accuracy. Within half a standard error and two images of the top, the loss decides."""
+def evened_out(problem: Problem, found: Search, held: Mask, seed: int) -> Floats:
+    """The held-out scores, averaged with those of other deals into folds.
+
+    With few images, the luck of one deal moves every figure. The average is also nearer to the
+    final model, which has all the images, and still no image has had a part in its own score.
+    """
+    total, counts = found.scores * held[:, None], held.astype(np.float32)
+    trained = ~problem.encoded.images.is_val
+    for deal in range(1, 1 if problem.is_dear else _DEALS):
+        for fold in splits.folds(problem.labels[trained], problem.groups[trained], seed + 1000 * deal):
+            fold = np.pad(fold, (0, len(held) - len(fold)))
+            problem.fit_roughly(found.best.reg, ~fold)
+            total[fold] += problem.scores[fold]
+            counts += fold
+    return np.asarray(total / np.maximum(counts, 1)[:, None])
+
+
+def _noise(trials: dict[int, Trial], size: float) -> float:
+    """Half a standard error of the top accuracy, and two images."""
     top = max(trial.accuracy for trial in trials.values())
-    near = top - 0.5 * math.sqrt(max(0, top * (1 - top)) / size) - 2 / size - 1e-9
+    return 0.5 * math.sqrt(max(0, top * (1 - top)) / size) + 2 / size
+
+
+def _best(trials: dict[int, Trial], size: float) -> int:
+    """By accuracy. Among those within noise of the top, the loss decides."""
+    near = max(trial.accuracy for trial in trials.values()) - _noise(trials, size) - 1e-9
     return _least_loss({step: trial for step, trial in trials.items() if trial.accuracy >= near})
 
 
