@@ -15,7 +15,7 @@ from typing import TypeVar
 import numpy as np
 
 from wxb.arrays import Floats
-from wxb.cpus import granted_cpus
+from wxb.machine import granted_cpus
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -12,7 +12,7 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.arbiter import Arbiter
 from gunicorn.glogging import Logger
 
-from wxb.cpus import granted_cpus
+from wxb.machine import granted_cpus
 from wxb.errors import WxbError
 from wxb.text import printable
 from wxb_service.app import build_app

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from wxb.cpus import granted_cpus
+from wxb.machine import granted_cpus
 
 
 @pytest.mark.parametrize(
