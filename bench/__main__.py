@@ -1,4 +1,4 @@
-"""python -m bench --cifar10 FOLDER [PART...]: prints a Markdown table as it measures."""
+"""python -m bench --cifar10 FOLDER --photos FOLDER [PART...]: prints as it measures."""
 
 import shutil
 from collections.abc import Callable, Iterable
@@ -9,14 +9,18 @@ from pathlib import Path
 import click
 import numpy as np
 
-from bench import chart, endurance, serving, training
+from bench import chart, encoders, endurance, serving, shapes, training, trust
 from bench.common import WORK, Row
 from wxb.arrays import Bytes, Shape
 from wxb.images import Rule
 from wxb_trainer.datasets import open_data
 from wxb_trainer.encoding.stream import Decoded, decode_all
 
-PARTS = "requests", "footprint", "photos", "softmax", "svms", "folder", "scale", "endurance"
+PARTS = (
+    *("requests", "footprint", "photos", "overload", "lean", "endurance", "photo-servers"),
+    *("softmax", "svms", "folder", "scale", "fine-tuning", "classes", "large", "cluster"),
+    *("copies", "draws", "strangers", "labels"),
+)
 
 
 @cache
@@ -29,14 +33,23 @@ def read(data: str, part: str, shape: Shape = (32, 32, 3)) -> Decoded:
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 @click.option("--cifar10", required=True, help="CIFAR-10 as {train,test}/<class>/*.jpg.")
 @click.option("--fashion-mnist", default="fashion-mnist", help="The folder of its IDX files.")
+@click.option("--photos", type=Path, required=True, help="flowers/, waste/ and steel/, likewise.")
+@click.option("--released", type=Path, help="Another version's wxb command, as a further peer.")
 @click.option("--rounds", default=3, help="How often each side runs.")
-def main(parts: tuple[str, ...], cifar10: str, fashion_mnist: str, rounds: int) -> None:
+def main(
+    parts: tuple[str, ...],
+    cifar10: str,
+    fashion_mnist: str,
+    photos: Path,
+    released: Path | None,
+    rounds: int,
+) -> None:
     if missing := [tool for tool in ("wrk", "time") if not shutil.which(tool)]:
         raise click.ClickException(f"Install {' and '.join(missing)} first.")
     WORK.mkdir(parents=True, exist_ok=True)
     images: Bytes = np.random.default_rng(0).permutation(read(cifar10, "test").pixels)
     measure: dict[str, Callable[[], Iterable[Row | str]]] = {
-        "requests": lambda: serving.requests(images, rounds),
+        "requests": lambda: serving.requests(images, rounds, released),
         "footprint": lambda: serving.footprint(images, rounds),
         "photos": lambda: serving.photos(images, rounds),
         "softmax": lambda: chain(
@@ -49,6 +62,19 @@ def main(parts: tuple[str, ...], cifar10: str, fashion_mnist: str, rounds: int) 
         "folder": lambda: training.folder(Path(cifar10), rounds),
         "scale": lambda: training.scale(read(cifar10, "train")),
         "endurance": lambda: endurance.measure(images),
+        "overload": lambda: endurance.overload(images, photos),
+        "lean": lambda: serving.lean(images),
+        "photo-servers": lambda: encoders.servers(photos, rounds),
+        "fine-tuning": lambda: encoders.training(photos, rounds),
+        "classes": lambda: shapes.many_classes(
+            np.random.default_rng(0).permutation(read(cifar10, "train").pixels)
+        ),
+        "large": lambda: shapes.large_images(photos),
+        "cluster": lambda: shapes.cluster(photos, rounds),
+        "copies": lambda: trust.copies(photos),
+        "draws": lambda: trust.draws(photos),
+        "strangers": lambda: trust.strangers(photos),
+        "labels": lambda: trust.wrong_labels(photos),
     }
     print("| Work | wxb | Peer | Peer's figure | Ratio (spread) |\n|---|---|---|---|---|")
     rows = []
@@ -61,4 +87,5 @@ def main(parts: tuple[str, ...], cifar10: str, fashion_mnist: str, rounds: int) 
         click.echo(f"Drew {WORK / 'benchmarks.png'}", err=True)
 
 
-main()
+if __name__ == "__main__":  # Dask's workers import this module too.
+    main()

@@ -3,11 +3,12 @@
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 HERE = Path(__file__).parent
 WORK = HERE.parent / ".cache/bench"
@@ -18,6 +19,10 @@ _PACKAGES = {
     "mosec": "mosec orjson",
     "mlserver": "mlserver uvloop<0.22",
     "sklearn": "scikit-learn",
+    "cleanlab": "cleanlab",
+    "transformers": "torch transformers scikit-learn",
+    "torch-servers": "timm transformers fastapi uvicorn[standard] mosec orjson",
+    "fastai": "fastai timm",
     "wxb": "",
 }
 
@@ -43,8 +48,28 @@ def wxb_command() -> Path:
 
 def environment(**more: object) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if not name.startswith("WXB_")}
-    no_telemetry = {"OTEL_SDK_DISABLED": "true", "DO_NOT_TRACK": "1"}
+    no_telemetry = {
+        "OTEL_SDK_DISABLED": "true",
+        "DO_NOT_TRACK": "1",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "ORT_DISABLE_TELEMETRY": "1",
+    }
     return kept | no_telemetry | {name: str(value) for name, value in more.items()}
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def timed(command: Sequence[object], **variables: object) -> Run:
+    """A whole process, with its peak memory by GNU time."""
+    words = ["time", "--format", "%e %M", *map(str, command)]
+    result = subprocess.run(words, capture_output=True, text=True, env=environment(**variables))
+    assert result.returncode == 0, result.stderr[-2000:]
+    seconds, kilobytes = map(float, result.stderr.splitlines()[-1].split())
+    return Run(seconds, kilobytes * 1024 / 1e6, result.stdout)
 
 
 def alternate(runs: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:

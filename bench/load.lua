@@ -24,5 +24,5 @@ end
 function done(summary, latency)
   local e = summary.errors
   print(summary.requests, summary.duration, latency:percentile(50), latency:percentile(99),
-    e.connect + e.read + e.write + e.status + e.timeout)
+    e.connect + e.read + e.write + e.timeout, e.status)
 end

@@ -15,6 +15,7 @@ class Load:
     images_a_second: float
     p50_ms: float
     p99_ms: float
+    refused: int
 
 
 def verify(url: str, work: Workload) -> None:
@@ -24,7 +25,14 @@ def verify(url: str, work: Workload) -> None:
         assert work.matches(answer)[index], f"{url} gave a wrong answer"
 
 
-def load(url: str, work: Workload, connections: int, seconds: int) -> Load:
+def load(
+    url: str,
+    work: Workload,
+    connections: int,
+    seconds: int,
+    checked: bool = True,
+    may_refuse: bool = False,
+) -> Load:
     """wrk cannot pair answers with requests, so here each must be right for one of them."""
     sent, received = WORK / "requests", WORK / "answers"
     headers = "".join(f"{name}: {value}\r\n" for name, value in work.headers.items())
@@ -37,11 +45,19 @@ def load(url: str, work: Workload, connections: int, seconds: int) -> Load:
     printed = subprocess.check_output(
         ["wrk", *options, "-s", HERE / "load.lua", url, sent, received]
     )
-    count, microseconds, p50, p99, errors = map(float, printed.splitlines()[-1].split())
+    count, microseconds, p50, p99, errors, refused = map(float, printed.splitlines()[-1].split())
+    errors, count = errors + refused * (not may_refuse), count - refused
     assert count and not errors, f"{url}: {errors:g} of {count:g} requests failed"
     with received.open("rb") as answers:
-        while length := answers.readline():
-            assert work.matches(answers.read(int(length))).any(), f"{url} gave a wrong answer"
+        while checked and (length := answers.readline()):
+            answer = answers.read(int(length))
+            assert b'"overloaded"' in answer or work.matches(answer).any(), (
+                f"{url} gave a wrong answer"
+            )
     return Load(
-        int(count), count * work.expected.shape[1] / microseconds * 1e6, p50 / 1e3, p99 / 1e3
+        int(count),
+        count * work.expected.shape[1] / microseconds * 1e6,
+        p50 / 1e3,
+        p99 / 1e3,
+        int(refused),
     )

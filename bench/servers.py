@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 import requests
@@ -28,11 +29,16 @@ class Server:
 
 
 @contextmanager
-def running(name: str, first: Workload) -> Iterator[Server]:
+def running(
+    name: str, first: Workload, *options: object, program: Path | None = None, **more: object
+) -> Iterator[Server]:
+    """`options` and `program` are for wxb. `more` are variables for a peer."""
     port, grpc_port = _free_port(), _free_port()
     command, variables = _recipe(name, port, grpc_port)
-    if name != "wxb":
-        variables |= {"MODEL": MODEL, "OPENBLAS_NUM_THREADS": 1}
+    if name == "wxb":
+        command = [str(program or command[0]), *command[1:], *map(str, options)]
+    else:
+        variables |= {"MODEL": MODEL, "OPENBLAS_NUM_THREADS": 1, **more}
     url, start = f"http://127.0.0.1:{port}", time.perf_counter()
     with (WORK / f"{name}.log").open("w") as log:
         process = subprocess.Popen(
@@ -55,6 +61,14 @@ def _recipe(name: str, port: int, grpc_port: int) -> tuple[list[str], dict[str, 
 
     if name == "wxb":
         return [str(wxb_command()), "serve", "--workers", "2", "--port", str(port)], {}
+    if name == "torch, FastAPI":
+        options = f"with_torch:app --workers 2 --no-access-log --no-proxy-headers --port {port}"
+        return command("torch-servers", "uvicorn", options), {}
+    if name == "torch, mosec":
+        options = (
+            f"with_torch.py --address 127.0.0.1 --port {port} --log-level error --timeout 20000"
+        )
+        return command("torch-servers", "python", options), {}
     if name == "Flask":
         options = f"with_flask:app -w 2 --preload --no-control-socket -b 127.0.0.1:{port}"
         return command("flask", "gunicorn", options), {}

@@ -6,28 +6,41 @@ import timeit
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
+import flask
+import msgspec
+import numpy as np
+from flask.sessions import SecureCookieSessionInterface
 from PIL import Image
+from werkzeug.test import EnvironBuilder
 
 import wxb
 from bench import workloads
-from bench.common import HERE, Row, alternate, compare, environment, tools
+from bench.common import HERE, WORK, Row, alternate, compare, environment, tools
 from bench.load import load, verify
 from bench.servers import Server, running
 from bench.workloads import MODEL, Workload, encoded
 from wxb.arrays import Bytes
+from wxb_service import create_app, keys
+from wxb_service.routes import predict
 
 SERVERS = "wxb", "Flask", "FastAPI", "mosec, batching", "mosec"
 _SECONDS = 4
 
 
-def requests(images: Bytes, rounds: int) -> Iterator[Row]:
+def requests(images: Bytes, rounds: int, released: Path | None) -> Iterator[Row]:
     files = {kind: [encoded(image, kind) for image in images[:200]] for kind in ("PNG", "JPEG")}
     png, as_json = workloads.single(files["PNG"]), workloads.inference(files["PNG"][:64], "json")
     with ExitStack() as stack:
         servers = {name: stack.enter_context(running(name, png)) for name in SERVERS}
         ours = servers["wxb"]
+        if released:
+            servers["wxb, released"] = stack.enter_context(
+                running("wxb", png, _as_format_1(), program=released)
+            )
         for kind in files:
             work = workloads.single(files[kind])
             runs = {name: partial(_rate, server, work) for name, server in servers.items()}
@@ -38,7 +51,7 @@ def requests(images: Bytes, rounds: int) -> Iterator[Row]:
             rates = alternate(
                 runs | {n: partial(_rate, ours, w) for n, w in batches.items()}, rounds
             )
-            yield from compare(f"One {kind}, raw body", "images/s", {n: rates[n] for n in SERVERS})
+            yield from compare(f"One {kind}, raw body", "images/s", {n: rates[n] for n in servers})
             best = max(SERVERS[1:], key=lambda name: median(rates[name]))
             yield from (
                 Row(name, "images/s", rates[name], f"{best}, singly", rates[best])
@@ -90,6 +103,51 @@ def photos(images: Bytes, rounds: int) -> Iterator[Row]:
         }
         work = f"12-megapixel JPEG of {len(data) / 1e6:.1f} MB"
         yield from compare(work, "ms", alternate(runs, rounds))
+
+
+def lean(images: Bytes) -> Iterator[str]:
+    """What each override in lean.py is worth, by taking it out of an app in this process."""
+    body, app = encoded(images[0], "PNG"), create_app()
+    environ = EnvironBuilder("/predict", method="POST").get_environ() | {keys.BODY: body}
+    stock: dict[str, tuple[object, str, object]] = {
+        "nothing": (app, "name", app.name),
+        "the remembered routes": (
+            app,
+            "create_url_adapter",
+            partial(flask.Flask.create_url_adapter, app),
+        ),
+        "the plain answer": (
+            predict,
+            "json_answer",
+            lambda value: flask.Response(msgspec.json.encode(value)),
+        ),
+        "the remembered blueprints": (app, "request_class", flask.Request),
+        "the shared empty session": (app, "session_interface", SecureCookieSessionInterface()),
+        "the remembered ensure_sync": (app, "ensure_sync", partial(flask.Flask.ensure_sync, app)),
+    }
+
+    def microseconds(name: str) -> float:
+        with patch.object(*stock[name]), app.app_context():
+            return (
+                min(
+                    timeit.repeat(
+                        lambda: app(dict(environ), lambda *_: print), number=200, repeat=5
+                    )
+                )
+                * 5000
+            )
+
+    times = alternate({name: partial(microseconds, name) for name in stock}, 9)
+    yield from (f"A request without {name}: {min(times[name]):.1f} µs" for name in times)
+
+
+def _as_format_1() -> Path:
+    """The bundled model's weights, in a file that every version reads."""
+    with np.load(MODEL) as stored:
+        arrays = {name: stored[name] for name in ("weights", "mean_image", "labels")}
+    meta = '{"format_version": 1, "loss": "softmax", "features": "pixels"}'
+    np.savez(file := WORK / MODEL.name, meta=meta, **arrays)
+    return file
 
 
 def _rate(server: Server, work: Workload) -> float:

@@ -8,11 +8,18 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import wxb_trainer
-from bench.common import HERE, WORK, Row, alternate, compare, environment, tools, wxb_command
-from wxb.cpus import granted_cpus
+from bench.common import HERE, WORK, Row, alternate, compare, environment, timed, tools, wxb_command
+from wxb.arrays import Bytes, Integers
+from wxb.machine import granted_cpus
+from wxb_trainer.copies.groups import find_groups
+from wxb_trainer.copies.likeness import Lens
+from wxb_trainer.copies.marks import marks_of
+from wxb_trainer.datasets.names import Names
 from wxb_trainer.encoding.stream import Decoded
+from wxb_trainer.parallel import slices
 
 _SVM_SECONDS = 300
 
@@ -20,7 +27,9 @@ _SVM_SECONDS = 300
 def softmax(name: str, data: Decoded, reg: float, optimum: float, rounds: int) -> Iterator[Row]:
     target, file = optimum * (1 + 1e-4), _saved(data)
     settings = [(solver, n) for solver in ("lbfgs", "newton-cg") for n in {1, granted_cpus()}]
-    peers = {each: partial(_sklearn, "softmax", file, reg, target, *each) for each in settings}
+    peers = {
+        each: partial(sklearn_seconds, "softmax", file, reg, target, *each) for each in settings
+    }
     solver, threads = min(peers, key=lambda each: peers[each]())
     runs = {
         "wxb": partial(_fit, data, "softmax", reg, target),
@@ -34,7 +43,7 @@ def svms(data: Decoded) -> Iterator[Row]:
     targets = {"svm": 4.1731 * (1 + 1e-3), "squared-svm": 4.76001 * (1 + 1e-4)}
     for loss, theirs in ("svm", "hinge"), ("squared-svm", "squared_hinge"):
         ours = _fit(data, loss, 0.01, targets[loss])
-        seconds = _sklearn("svm", _saved(data), 0.01, theirs, _SVM_SECONDS)
+        seconds = sklearn_seconds("svm", _saved(data), 0.01, theirs, _SVM_SECONDS)
         peer = "`LinearSVC`" + ", stopped unfinished" * (seconds == _SVM_SECONDS)
         yield Row(f"CIFAR-10 {loss}, λ = 0.01", "s", [ours], peer, [seconds])
 
@@ -51,7 +60,7 @@ def folder(root: Path, rounds: int) -> Iterator[Row]:
     megabytes: dict[str, list[float]] = {name: [] for name in scripts}
 
     def run(name: str) -> float:
-        seconds, peaks = zip(*map(_timed, scripts[name]), strict=True)
+        seconds, peaks, _ = zip(*map(timed, scripts[name]), strict=True)
         megabytes[name].append(max(peaks))
         return float(sum(seconds))
 
@@ -67,11 +76,23 @@ def scale(data: Decoded) -> Iterator[str]:
         images = np.concatenate([np.roll(data.pixels, by, (1, 2)) for by in shifts[:copies]])
         np.savez(file := WORK / "scale.npz", images=images, labels=np.tile(data.labels, copies))
         del images
-        seconds, peak = _timed(
+        seconds, peak, _ = timed(
             [wxb_command(), "train", file, "--out", WORK / "model.npz", "--force"]
         )
+        grouping = _grouping_seconds(np.load(file)["images"], np.tile(data.labels, copies))
         file.unlink()
-        yield f"Training on {copies * len(data.labels):,} images: {seconds:.1f} s, {peak:,.0f} MB"
+        yield (
+            f"Training on {copies * len(data.labels):,} images: {seconds:.1f} s, {peak:,.0f} MB; "
+            f"grouping took {grouping:.2f} s"
+        )
+
+
+def _grouping_seconds(images: Bytes, labels: Integers) -> float:
+    start, nameless = time.perf_counter(), Names(labels[:0], np.zeros(0, np.uint64))
+    with threadpool_limits(1):
+        marks = np.concatenate([marks_of(images[some]) for some in slices(len(images), 256)])
+        find_groups(Lens.fitted_to(marks).vectors(marks), labels, nameless)
+    return time.perf_counter() - start
 
 
 def _fit(data: Decoded, loss: str, reg: float, target: float) -> float:
@@ -81,7 +102,7 @@ def _fit(data: Decoded, loss: str, reg: float, target: float) -> float:
     return time.perf_counter() - start
 
 
-def _sklearn(*arguments: object) -> float:
+def sklearn_seconds(*arguments: object) -> float:
     command = [tools("sklearn") / "python", HERE / "peers/with_sklearn.py", *arguments]
     result = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, env=environment())
     return _SVM_SECONDS if result.returncode == -signal.SIGALRM else float(result.stdout)
@@ -90,11 +111,3 @@ def _sklearn(*arguments: object) -> float:
 def _saved(data: Decoded) -> Path:
     np.savez(file := WORK / "arrays.npz", images=data.pixels, labels=data.labels)
     return file
-
-
-def _timed(command: list[object]) -> tuple[float, float]:
-    """Seconds and peak megabytes, by GNU time."""
-    timed = ["time", "--format", "%e %M", *map(str, command)]
-    result = subprocess.run(timed, capture_output=True, check=True, env=environment())
-    seconds, kilobytes = map(float, result.stderr.splitlines()[-1].split())
-    return seconds, kilobytes * 1024 / 1e6

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,10 +27,13 @@ class Workload:
     bodies: list[bytes]
     expected: NDArray[np.float64]
     """requests×images×classes probabilities."""
+    labels: Sequence[str] = tuple(_STORED["labels"].tolist())
 
     def matches(self, answer: bytes) -> NDArray[np.bool_]:
         """Which of the requests `answer` is right for."""
-        errors = abs(self.expected.reshape(len(self.bodies), -1) - _probabilities(answer))
+        errors = abs(
+            self.expected.reshape(len(self.bodies), -1) - _probabilities(answer, self.labels)
+        )
         return np.asarray(errors.max(axis=1) < 1e-4)
 
 
@@ -91,7 +95,7 @@ def _expected(files: list[bytes]) -> NDArray[np.float64]:
     return np.asarray(softmax(np.array(x) @ _STORED["weights"].T, axis=1))
 
 
-def _probabilities(answer: bytes) -> Any:
+def _probabilities(answer: bytes, labels: Sequence[str]) -> Any:
     """From any of the servers' forms, flat and in the model's order."""
     head, end = json.JSONDecoder().raw_decode(answer.decode("latin-1"))
     if "outputs" in head:
@@ -102,4 +106,4 @@ def _probabilities(answer: bytes) -> Any:
         {c["label"]: c["probability"] for c in p["classes"]}
         for p in head.get("predictions", [head])
     ]
-    return [each[label] for each in by_label for label in _STORED["labels"]]
+    return [each[label] for each in by_label for label in labels]

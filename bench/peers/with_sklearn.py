@@ -53,6 +53,15 @@ def svm(file, reg, loss, seconds):
     print(time.perf_counter() - start)
 
 
+def rows(file, reg):
+    """One fit with the default tolerance, on float32 features that are ready."""
+    with np.load(file) as arrays:
+        x, y = arrays["x"], arrays["labels"]
+    start = time.perf_counter()
+    LogisticRegression(C=1 / (2 * float(reg) * len(x)), max_iter=1000).fit(x, y)
+    print(time.perf_counter() - start)
+
+
 def folder(root):
     """The script that a scikit-learn user writes: load, fit once with a good C, and score."""
 
@@ -67,4 +76,4 @@ def folder(root):
     assert model.score(x_test - mean, y_test) > 0.4
 
 
-{"softmax": softmax, "svm": svm, "folder": folder}[sys.argv[1]](*sys.argv[2:])
+{"softmax": softmax, "svm": svm, "rows": rows, "folder": folder}[sys.argv[1]](*sys.argv[2:])

@@ -1,4 +1,4 @@
-"""Names for the kinds of array that pass between modules."""
+"""The kinds of array that pass between modules, and their product."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,3 +10,9 @@ Mask = NDArray[np.bool_]
 
 Shape = tuple[int, int, int]
 """An image's height, width and channels."""
+
+
+def times(x: Floats, rows: Floats) -> Floats:
+    """x·rowsᵀ. For a few x, a matrix product spends most of its time in rearranging `rows`."""
+    product: Floats = np.vecdot(x[:, None], rows) if len(x) <= 8 else x @ rows.T
+    return product

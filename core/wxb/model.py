@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from wxb import verdicts
 from wxb.answers import Answers, Looks, answer, joined
-from wxb.arrays import Bytes, Floats, Shape
+from wxb.arrays import Bytes, Floats, Shape, times
 from wxb.errors import WxbError
 from wxb.features import Features
 from wxb.header import Header
@@ -43,10 +43,11 @@ class Model:
 
     def answers_for(self, x: Floats, smoothness: Floats | None = None) -> Answers:
         """For N×D features. Verdicts also need the `smoothness` of the pixels."""
-        scores = x @ self.W.T + self.b
+        scores = times(x, self.W) + self.b
         if self.subspace is None or smoothness is None:
             return answer(scores, self.header)
-        likeness = self.subspace.likeness(x + self.features.mean)
+        step = self.subspace.step
+        likeness = self.subspace.likeness(x[:, ::step] + self.features.mean[::step])
         return answer(scores, self.header, Looks(likeness, smoothness))
 
     def answers(self, pixels: Bytes) -> Answers:

@@ -34,7 +34,7 @@ def write_model(model: Model, path: Path) -> Model:
         **model.fingerprint,
     }
     if model.subspace:
-        arrays["subspace_scale"], arrays["subspace_basis"] = model.subspace
+        arrays |= {f"subspace_{k}": np.asarray(v) for k, v in model.subspace._asdict().items()}
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, array in arrays.items():
@@ -109,8 +109,11 @@ def _meta(arrays: Mapping[str, NDArray[Any]], path: Path) -> tuple[Header, dict[
 
 
 def _subspace(arrays: Mapping[str, NDArray[Any]], size: int) -> Subspace:
-    scale = numbers(arrays, "subspace_scale", (size,))
-    return Subspace(scale, numbers(arrays, "subspace_basis", (None, size)))
+    step = arrays["subspace_step"]
+    if step.shape or step.dtype.kind not in "iu" or not 1 <= step <= size:
+        raise ValueError(f"'subspace_step' must be a whole number from 1 to {size}")
+    scale = numbers(arrays, "subspace_scale", (-(-size // int(step)),))
+    return Subspace(int(step), scale, numbers(arrays, "subspace_basis", (None, len(scale))))
 
 
 def _labels(array: NDArray[Any]) -> tuple[str, ...]:

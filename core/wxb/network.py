@@ -35,6 +35,9 @@ class Network:
         digest = hashlib.sha256(graph).digest()
         return _shared.get(digest) or _shared.setdefault(digest, cls(graph, digest))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Network.of, (self.graph,)
+
     def run(self, pixels: Bytes, outputs: Sequence[str]) -> list[Floats]:
         """One H×W×C image. In a batch, a quantised graph's results would depend on the others."""
         try:

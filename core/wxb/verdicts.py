@@ -1,11 +1,12 @@
 """Whether to trust an answer: the three measures of an image, and the thresholds on them."""
 
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, get_args
 
 import numpy as np
 from msgspec import Meta, Struct
 
-from wxb.arrays import Bytes, Floats, Integers, Shape
+from wxb.arrays import Bytes, Floats, Integers, Shape, times
 from wxb.results import Verdict
 
 if TYPE_CHECKING:
@@ -53,19 +54,22 @@ def confidence(scores: Floats, probabilities: Floats | None) -> Floats:
 class Subspace(NamedTuple):
     """Where the training images' uncentred features lie, once multiplied by `scale`."""
 
+    step: int
+    """Only one in so many features is looked at."""
     scale: Floats
     basis: Floats
-    """r×D, orthonormal."""
+    """Orthonormal rows."""
 
     def likeness(self, features: Floats) -> Floats:
-        """From 0 to 1: the cosine between each image's features and the subspace."""
+        """From 0 to 1: the cosine to the subspace, given just the features that are looked at."""
         scaled = features * self.scale
-        along = scaled @ self.basis.T
+        along = times(scaled, self.basis)
         cosines: Floats = np.sqrt(np.vecdot(along, along) / (np.vecdot(scaled, scaled) + 1e-12))
         return cosines
 
     def write(self, graph: "Graph", features: str) -> str:
-        scaled = graph("Mul", features, self.scale)
+        some = graph("Slice", features, [0], [self.step * len(self.scale)], [1], [self.step])
+        scaled = graph("Mul", some, self.scale)
         along = graph("ReduceSumSquare", graph("MatMul", scaled, self.basis.T), [1], keepdims=0)
         whole = graph("ReduceSumSquare", scaled, [1], keepdims=0)
         return graph("Sqrt", graph("Div", along, graph("Add", whole, 1e-12)))
@@ -79,9 +83,16 @@ def smoothness(pixels: Bytes) -> Floats:
     count, height, width, channels = pixels.shape
     size = height * width
     values = pixels[..., channels // 2].astype(np.float32).reshape(count, size)
-    values -= np.add.reduce(values, axis=1, keepdims=True) / size
+    values -= values @ _averaging(size)
     together = np.vecdot(values[:, width:], values[:, : size - width])
-    return np.asarray((together - size) / (np.vecdot(values, values) + size))
+    ratio: Floats = (together - size) / (np.vecdot(values, values) + size)
+    return ratio
+
+
+@cache
+def _averaging(size: int) -> Floats:
+    """A product with this takes a third of the time of `mean`, on one small image."""
+    return np.full((size, 1), 1 / size, np.float32)
 
 
 def write_confidence(graph: "Graph", scores: str, probabilities: str | None) -> str:

@@ -102,7 +102,9 @@ def _one_picture(body: Body, model: Model, limits: Limits, more_seconds: float) 
         raise image
     if image.area > limits.request_pixels:
         raise _too_many_pixels(limits)
-    yield Expect(costs.decoding(image) + more_seconds, body.growth(data))
+    yield Expect(
+        costs.decoding(image) + more_seconds, body.growth(data) if body.is_compressed else 0
+    )
     return image.decode()
 
 

@@ -2,14 +2,15 @@
 
 import os
 import threading
-from collections import deque
+from bisect import bisect_left
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
-from itertools import repeat
+from itertools import accumulate, repeat
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client import CollectorRegistry, Counter, generate_latest
+from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
@@ -19,6 +20,7 @@ from wxb.verdicts import VERDICTS
 from wxb_service.store import ModelStore
 
 _BUCKETS = 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10
+_DURATIONS, _SECONDS = "wxb_durations", "wxb_seconds"
 MAX_CLASS_SERIES = 10_000
 
 
@@ -29,15 +31,12 @@ class Metrics(Collector):
         self._store = store
         self._counts = registry = CollectorRegistry()
         requests = Counter("wxb_requests", "Requests.", ["route", "status"], registry=registry)
-        seconds = Histogram(
-            "wxb_request_duration_seconds",
-            "From a request's last byte to its answer.",
-            ["route"],
-            buckets=_BUCKETS,
-            registry=registry,
-        )
+        # A Histogram takes one value at a time. These take many, and are joined into one on export.
+        durations = Counter(_DURATIONS, "", ["route", "bucket"], registry=registry)
+        seconds = Counter(_SECONDS, "", ["route"], registry=registry)
         # labels() costs more than the increment, so each series is looked up once.
         self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
+        self._durations = cache(durations.labels)
         self._class_series: dict[tuple[str, str], Counter] = {}
         self._new_requests: deque[tuple[str, int, float]] = deque()
         self._new_predictions: deque[tuple[str, str, str | None]] = deque()
@@ -78,20 +77,19 @@ class Metrics(Collector):
 
     def flush(self) -> None:
         """Publish what was counted. Each increment takes a lock and a write to shared memory."""
-        amounts: dict[Counter, int] = {}
+        amounts: defaultdict[Counter, float] = defaultdict(int)
         with self._flushing:
             while self._new_requests:
                 route, status, seconds = self._new_requests.popleft()
-                self._seconds(route).observe(seconds)
-                series = self._requests(route, status)
-                amounts[series] = amounts.get(series, 0) + 1
+                amounts[self._requests(route, status)] += 1
+                amounts[self._durations(route, bisect_left(_BUCKETS, seconds))] += 1
+                amounts[self._seconds(route)] += seconds
             while self._new_predictions:
                 model, label, verdict = self._new_predictions.popleft()
                 series = self._class_series.get((model, label)) or self._new_series(model, label)
-                amounts[series] = amounts.get(series, 0) + 1
+                amounts[series] += 1
                 if verdict:
-                    series = self._verdicts(model, verdict)
-                    amounts[series] = amounts.get(series, 0) + 1
+                    amounts[self._verdicts(model, verdict)] += 1
         for series, amount in amounts.items():
             series.inc(amount)
 
@@ -99,7 +97,9 @@ class Metrics(Collector):
         return generate_latest(self)
 
     def collect(self) -> Iterator[Metric]:
-        yield from self._totals()
+        totals = {family.name: family for family in self._totals()}
+        yield _histogram(*(_values(totals.pop(name, None)) for name in (_DURATIONS, _SECONDS)))
+        yield from totals.values()
         loaded = GaugeMetricFamily("wxb_model_info", "Loaded models.", labels=["model", "version"])
         for model in self._store.models.values():
             loaded.add_metric([model.name, model.version], 1)
@@ -122,3 +122,20 @@ class Metrics(Collector):
             return self._predictions.labels("(other)", "(other)")
         series = self._class_series[model, label] = self._predictions.labels(model, label)
         return series
+
+
+def _values(family: Metric | None) -> dict[tuple[str, str | None], float]:
+    samples = (each for each in (family.samples if family else []) if each.name.endswith("_total"))
+    return {(each.labels["route"], each.labels.get("bucket")): each.value for each in samples}
+
+
+def _histogram(
+    counts: dict[tuple[str, str | None], float], sums: dict[tuple[str, str | None], float]
+) -> Metric:
+    text = "From a request's last byte to its answer."
+    histogram = HistogramMetricFamily("wxb_request_duration_seconds", text, labels=["route"])
+    bounds = [*(str(float(bound)) for bound in _BUCKETS), "+Inf"]
+    for (route, _), seconds in sums.items():
+        totals = accumulate(counts.get((route, str(place)), 0) for place in range(len(bounds)))
+        histogram.add_metric([route], list(zip(bounds, totals, strict=True)), seconds)
+    return histogram

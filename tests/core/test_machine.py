@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from wxb.machine import granted_cpus
+from wxb.machine import granted_cpus, granted_memory
 
 
 @pytest.mark.parametrize(
@@ -27,3 +27,15 @@ def test_the_smaller_of_affinity_and_quota_counts(tmp_path, monkeypatch, cgroup,
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert granted_cpus(tmp_path) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [("0::/pod/box", "pod/memory.max"), ("4:memory:/box", "memory/box/memory.limit_in_bytes")],
+)
+def test_memory_follows_the_cgroup(tmp_path, line, file):
+    assert granted_memory(tmp_path) > 10**8
+    for name, text in ("proc/self/cgroup", line), (f"sys/fs/cgroup/{file}", "12345678\n"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    assert granted_memory(tmp_path) == 12_345_678

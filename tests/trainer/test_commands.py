@@ -6,15 +6,14 @@ import shutil
 import signal
 import struct
 import subprocess
-import time
 import zipfile
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.processes import WXB, refusal, wxb, wxb_json
-from tests.samples import SHIP, blobs, model_bytes, png_declaring, write_folder
+from tests.processes import WXB, environment, refusal, wxb, wxb_json
+from tests.samples import SHIP, model_bytes, png_declaring, write_folder
 
 
 @pytest.fixture
@@ -76,23 +75,23 @@ def test_a_full_disk_leaves_the_earlier_model_whole(pets, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_an_interrupted_run_leaves_the_earlier_model_whole(tmp_path, number):
-    images, labels = blobs([2000] * 4, (32, 32, 3), 250)
-    np.savez(tmp_path / "d.npz", images=images, labels=labels)
+def test_a_run_interrupted_while_writing_leaves_the_earlier_model_whole(pets, tmp_path, number):
+    """The signal comes when the new file's bytes have been written, and before it is in place."""
+    steps = f"print('written', flush=True), os.kill(os.getpid(), {int(number)})"
+    hook = f"import os; os.fsync = lambda file: ({steps})"
+    (tmp_path / "sitecustomize.py").write_text(hook)
     (tmp_path / "m.npz").write_bytes(model_bytes())
-    command = [WXB, "train", "d.npz", "--features", "patches", "--out", "m.npz", "--force"]
-    with subprocess.Popen(
-        command,
-        cwd=tmp_path,
-        stderr=subprocess.PIPE,
+    result = subprocess.run(
+        [WXB, "train", pets, "--out", "m.npz", "--force"],
+        env=environment(PYTHONPATH=tmp_path),
+        capture_output=True,
+        text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        next(line for line in process.stderr if b"Encoding" in line)
-        time.sleep(0.2)
-        process.send_signal(number)
-        assert b"Traceback" not in process.stderr.read()
-    assert process.returncode != 0
+    )
+    assert (result.stdout, "Traceback" in result.stderr) == ("written\n", False)
+    assert result.returncode != 0
     assert (tmp_path / "m.npz").read_bytes() == model_bytes()
+    assert len(list(tmp_path.glob(".*.partial"))) == (number == signal.SIGKILL)
 
 
 @pytest.mark.parametrize(

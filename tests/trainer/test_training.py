@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,8 +9,9 @@ from tests.samples import blobs, noise
 from wxb import WxbError
 from wxb.kinds import LOSSES
 from wxb_trainer import evaluate, train
-from wxb_trainer.encoding import spill
-from wxb_trainer.training import search, splits
+from wxb_trainer.encoding import budget, stream
+from wxb_trainer.optim import span
+from wxb_trainer.training import problem, search, splits
 
 
 @given(
@@ -145,7 +148,7 @@ def test_mirroring_teaches_the_mirror_image():
 def test_features_on_disk_give_the_same_model(monkeypatch):
     data, options = blobs([300, 300]), {"features": "patches", "filters": 8}
     in_memory = train(data, **options).model.weights
-    monkeypatch.setattr(spill, "IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(budget, "IN_MEMORY_BYTES", 0)
     assert (train(data, **options).model.weights == in_memory).all()
 
 
@@ -159,3 +162,50 @@ def test_size_and_gray_apply_to_arrays_too():
 def test_a_bad_option_is_named(options):
     with pytest.raises(WxbError, match=next(iter(options))):
         train(blobs([5, 5]), **options)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_fit_in_the_span_is_the_fit_in_all_dimensions(monkeypatch, loss):
+    data, options = blobs([15] * 4, (16, 16, 3), 200), {"loss": loss, "reg": 0.01}
+    narrow = train(data, **options)
+    monkeypatch.setattr(span, "MOST_ROWS", 0)
+    wide = train(data, **options)
+    assert narrow.summary.objective == pytest.approx(wide.summary.objective, rel=2e-3)
+    new = blobs([5] * 4, (16, 16, 3), 200, seed=1)[0]
+    assert narrow.model.scores(new) == pytest.approx(wide.model.scores(new), abs=0.05)
+
+
+def test_large_pictures_are_never_all_held_as_floats():
+    images, labels = noise(200, 256, 256, 3), np.arange(200) % 4
+    tracemalloc.start()
+    try:
+        train((images, labels))
+        assert tracemalloc.get_traced_memory()[1] < 4 * images.nbytes  # One copy in float32.
+    finally:
+        tracemalloc.stop()
+
+
+def test_many_classes_are_searched_briefly_and_as_well(monkeypatch):
+    data, test = (
+        blobs([count] * 150, (12, 12, 3), 110, seed) for seed, count in enumerate([22, 20])
+    )
+    brief = train(data, test=test).summary
+    monkeypatch.setattr(problem, "_MANY_CLASSES", 10**9)
+    thorough = train(data, test=test).summary
+    assert len(brief.search) <= len(thorough.search)
+    assert brief.converged
+    assert 0.95 > brief.test.accuracy > thorough.test.accuracy - 0.015
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [
+        ({"size": 256}, "a smaller --size"),
+        ({"features": "patches", "filters": 8192}, "fewer --filters"),
+    ],
+)
+def test_what_cannot_fit_is_refused_before_any_image_is_read(monkeypatch, options, remedy):
+    monkeypatch.setattr(budget, "granted_memory", lambda: 2**30)
+    monkeypatch.setattr(stream, "read", None)
+    with pytest.raises(WxbError, match=f"GB of memory, and 1.1 GB is allowed.*{remedy}"):
+        train(blobs([20] * 500, (2, 2, 3)), **options)

@@ -78,6 +78,9 @@ class FeatureOptions(Labelling):
     )
     gray: bool = option(False, BOOL, "Use one grey channel.")
     filters: int = option(256, IntRange(1, 8192), "How many patch filters to learn.", metavar="N")
+    cluster: str | None = option(
+        None, click.STRING, "Encode on the Dask cluster with this scheduler.", metavar="ADDRESS"
+    )
     seed: int = option(0, IntRange(min=0), "The same seed gives the same result.", metavar="N")
 
 

@@ -25,18 +25,23 @@ def slices(count: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
-def each(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """`map` on the thread pool, in order, holding only a few results at a time."""
+def each(function: Callable[[T], R], items: Sequence[T], threads: int | None = None) -> Iterator[R]:
+    """`map` on threads, in order, holding only a few results at a time. By default, one a CPU."""
     if len(items) == 1:
         yield function(items[0])
         return
+    pool, ahead = _pool(threads or _threads()), threads or 2 * _threads()
     pending: deque[Future[R]] = deque()
-    for item in items:
-        pending.append(_pool().submit(copy_context().run, function, item))
-        if len(pending) > 2 * _threads():
+    try:
+        for item in items:
+            pending.append(pool.submit(copy_context().run, function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
             yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
 
 
 def matmul(left: Floats, right: Floats) -> Floats:
@@ -49,8 +54,8 @@ _threads = cache(granted_cpus)
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_threads(), thread_name_prefix="wxb")
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="wxb")
 
 
 os.register_at_fork(after_in_child=_pool.cache_clear)  # A child has none of the threads.

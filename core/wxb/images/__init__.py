@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
@@ -28,7 +29,7 @@ class Picture(NamedTuple):
     """The upright width and height, if they were not the model's."""
 
 
-class Opened(NamedTuple):
+class Opened(Struct, frozen=True, gc=False):
     """An image of which only the header has been read."""
 
     format: str | None

@@ -1,9 +1,9 @@
 """Reading a request's body, whole and within the limit."""
 
 import zlib
-from typing import NamedTuple
 
 import flask
+from msgspec import Struct
 
 from wxb.errors import WxbError
 from wxb.limits import Limits
@@ -15,7 +15,7 @@ _LIGHT_BYTES = 64 * 1024
 _BEST_COMPRESSION = 1000
 
 
-class Body(NamedTuple):
+class Body(Struct, frozen=True, gc=False):
     """As it was sent."""
 
     data: bytes

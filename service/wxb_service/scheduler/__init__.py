@@ -15,5 +15,6 @@ T = TypeVar("T")
 
 
 def perform(job: Job[T], environ: dict[str, Any]) -> T:
-    result: T = environ.get(keys.SCHEDULE, run_through)(job)
+    schedule = environ.get(keys.SCHEDULE)
+    result: T = schedule(job, environ) if schedule else run_through(job)
     return result

@@ -66,7 +66,7 @@ class Task:
             self.fail(error)
         else:
             if type(step) is Expect:
-                self.left, self.extra_bytes = step
+                self.left, self.extra_bytes = step.seconds, step.extra_bytes
 
     def advance_alone(self) -> None:
         try:

@@ -6,7 +6,9 @@
 """
 
 from collections.abc import Generator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from wxb.images import Picture
 from wxb.model import Model
@@ -15,13 +17,13 @@ from wxb.results import Prediction
 T = TypeVar("T")
 
 
-class Expect(NamedTuple):
+class Expect(Struct, frozen=True, gc=False):
     seconds: float
     extra_bytes: int = 0
     """What the job holds meanwhile, beyond the request's body."""
 
 
-class Classify(NamedTuple):
+class Classify(Struct, frozen=True, gc=False):
     model: Model
     picture: Picture
     top_k: int | None

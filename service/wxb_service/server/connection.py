@@ -136,7 +136,10 @@ class Connection(asyncio.Protocol):
         if self._requests and not (self._busy or self._blocked or self._stream or self._resting):
             self._busy = True
             self._gateway.submit(self._requests[0], self._send)
-        self._hold(self._reader.body.tell() + sum([len(r[keys.BODY]) for r in self._requests]))
+        held = self._reader.body.tell()
+        for request in self._requests:
+            held += len(request[keys.BODY])
+        self._hold(held)
         # Behind a lone request we keep listening, to notice a client that leaves.
         is_ahead = len(self._requests) + (bool(self._requests) and self._reader.begun) > 1
         pause = self._blocked or self._resting or is_ahead

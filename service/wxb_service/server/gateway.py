@@ -9,10 +9,11 @@ import io
 from collections import deque
 from collections.abc import Callable, Iterator
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import flask
 from greenlet import getcurrent, greenlet
+from msgspec import Struct
 
 from wxb_service import keys
 from wxb_service.context import service_of
@@ -26,7 +27,7 @@ _TOGETHER = 64
 _MOST_WAIT_SECONDS = 1
 
 
-class Reply(NamedTuple):
+class Reply(Struct, frozen=True, gc=False):
     status: str
     headers: list[tuple[str, str]]
     body: bytes | Iterator[bytes]
@@ -106,28 +107,25 @@ class Gateway:
                 self._idle.append(getcurrent())
                 request = self._main.switch(None)
 
+    def _pause(self, job: Job[Any], environ: Environ) -> Any:
+        self._main.switch(task := Task(job, environ, getcurrent()))
+        try:
+            if task.error:
+                raise task.error
+            return task.result
+        finally:
+            task.error = None  # Its traceback holds this frame, and so the body, in a cycle.
+
     def _call(self, environ: Environ) -> Reply:
         started: list[Any] = []
-
-        def start_response(status: str, headers: list[tuple[str, str]], *_: Any) -> Any:
-            started[:] = status, headers
-
-        def schedule(job: Job[Any]) -> Any:
-            self._main.switch(task := Task(job, environ, getcurrent()))
-            try:
-                if task.error:
-                    raise task.error
-                return task.result
-            finally:
-                task.error = None  # Its traceback holds this frame, and so the body, in a cycle.
-
-        environ["wsgi.input"], environ[keys.SCHEDULE] = io.BytesIO(environ[keys.BODY]), schedule
-        pieces = self._app(environ, start_response)
-        del environ[keys.SCHEDULE], environ["wsgi.input"]
+        environ["wsgi.input"], environ[keys.SCHEDULE] = io.BytesIO(environ[keys.BODY]), self._pause
+        pieces = self._app(environ, lambda *given: started.append(given))  # type: ignore[arg-type]
+        status, headers, *_ = started[-1]
+        del environ["wsgi.input"]
         environ[keys.BODY] = b""
         if keys.STREAM_BYTES in environ:
-            return Reply(started[0], started[1], iter(pieces))
+            return Reply(status, headers, iter(pieces))
         body = b"".join(pieces)
         if hasattr(pieces, "close"):
             pieces.close()
-        return Reply(started[0], started[1], body)
+        return Reply(status, headers, body)

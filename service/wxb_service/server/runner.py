@@ -12,8 +12,8 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.arbiter import Arbiter
 from gunicorn.glogging import Logger
 
-from wxb.machine import granted_cpus
 from wxb.errors import WxbError
+from wxb.machine import granted_cpus
 from wxb.text import printable
 from wxb_service.app import build_app
 from wxb_service.context import service_of

@@ -22,6 +22,7 @@ from wxb_trainer.datasets.names import group_names
 from wxb_trainer.datasets.parts import Listing
 from wxb_trainer.encoding import Encoded, encode
 from wxb_trainer.encoding.choice import choose_kind
+from wxb_trainer.encoding.workers import on_cluster
 from wxb_trainer.options import FeatureOptions, Options
 from wxb_trainer.progress import showing
 
@@ -70,7 +71,7 @@ def audited(data: datasets.Data, options: FeatureOptions) -> Iterator[Audit]:
         given = replace(reduce(Listing.with_val, every_part), val=0, val_classes=0, skipped=[])
         check_classes(given)
         kind = choose_kind(given, training)
-        with encode(given, kind, training) as encoded:
+        with on_cluster(options.cluster), encode(given, kind, training) as encoded:
             images = encoded.images
             vectors = Lens.fitted_to(encoded.marks).vectors(encoded.marks)
             groups = find_groups(vectors, images.labels, group_names(images, options.group))

@@ -35,8 +35,9 @@ class Encoded:
     def rows_an_image(self) -> int:
         return self.matrix.count // len(self.marks)
 
-    def uncentred(self, images: Integers, columns: slice) -> Floats:
-        """These images' features, before the mean is taken off."""
+    def uncentred(self, images: Integers, step: int) -> Floats:
+        """One in `step` of these images' features, before the mean is taken off."""
+        columns = slice(None, None, step)
         rows = self.matrix.rows(images * self.rows_an_image, columns)
         rows /= np.broadcast_to(np.float32(self.scale), self.matrix.width)[columns]
         rows += self.features.mean[columns]

@@ -11,6 +11,7 @@ from wxb_trainer.parallel import each, slices
 from wxb_trainer.progress import bar
 
 _SIDE, _GRID = 6, 3
+FEATURES_A_FILTER = 2 * _GRID**2
 _PATCHES = 100_000
 _WHITENING_FLOOR = 0.1  # Fainter directions are mostly noise, and are not raised to full strength.
 _ROUNDS = 10

@@ -1,5 +1,6 @@
 """For each kind of features: how an image is stored as a row, and how the rows are scaled."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -14,8 +15,9 @@ from wxb_trainer.datasets.checks import check_classes
 from wxb_trainer.datasets.parts import Listing
 from wxb_trainer.encoders import network_for
 from wxb_trainer.encoding import stream
+from wxb_trainer.encoding.budget import check_room
 from wxb_trainer.encoding.choice import plain_shape
-from wxb_trainer.encoding.filters import learn_patches
+from wxb_trainer.encoding.filters import FEATURES_A_FILTER, learn_patches
 from wxb_trainer.encoding.stream import Encoding
 from wxb_trainer.encoding.survey import rule_for
 from wxb_trainer.optim.matrix import Matrix, Rows
@@ -38,15 +40,24 @@ class Recipe:
 
 
 def recipe_for(listing: Listing, kind: str, options: Options) -> Recipe:
+    rows, classes = len(listing.labels) * (1 + options.mirror), len(listing.trained_classes)
     if kind == "pixels":
-        return _pixels(rule_for(listing, plain_shape(listing, options)))
+        shape = plain_shape(listing, options)
+        check_room(rows, math.prod(shape), 1, classes, "a smaller --size")
+        return _pixels(rule_for(listing, shape))
     if kind == "patches":
-        return _patches(listing, rule_for(listing, plain_shape(listing, options)), options)
+        shape, width = plain_shape(listing, options), FEATURES_A_FILTER * options.filters
+        sample_bytes = min(rows, _SAMPLE) * (8 * width + 2 * math.prod(shape))
+        check_room(rows, width, 1, classes, "fewer --filters", sample_bytes)
+        return _patches(listing, rule_for(listing, shape), options)
     network, emphasis = network_for(kind, options)
-    _, height, width, channels = network.inputs["pixels"].shape
-    return _encoder(
-        network, rule_for(listing, (height, width, channels)), emphasis, _QUICKER.get(kind, "")
+    width, (_, down, across, channels) = (
+        network.outputs["features"].shape[1],
+        network.inputs["pixels"].shape,
     )
+    check_room(rows, width, 4, classes, "--features pixels", 6 * len(network.graph))
+    rule = rule_for(listing, (down, across, channels))
+    return _encoder(network, rule, emphasis, _QUICKER.get(kind, ""))
 
 
 def encoding_of(model: Model) -> Encoding:
@@ -62,7 +73,7 @@ def _pixels(rule: Rule) -> Recipe:
         matrix = Matrix(rows, 1 / 255, count)
         return Pixels(matrix.mean.reshape(rule.shape)), matrix, 1 / 255
 
-    return Recipe(Encoding(rule), int(np.prod(rule.shape)), np.uint8, finish)
+    return Recipe(Encoding(rule), math.prod(rule.shape), np.uint8, finish)
 
 
 def _patches(listing: Listing, rule: Rule, options: Options) -> Recipe:

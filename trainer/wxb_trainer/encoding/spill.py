@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from wxb.arrays import Integers
 from wxb.errors import WxbError
-
-IN_MEMORY_BYTES = 2**30
+from wxb_trainer.encoding.budget import rows_fit_in_memory
 
 
 class MemoryRows:
@@ -51,16 +50,20 @@ class DiskRows:
         if isinstance(index, slice):
             return self._read(index.start * width, index.stop * width).reshape(-1, width)
         start, stop, step = index[1].indices(width)
-        return np.array([self._read(at + start, at + stop)[::step] for at in (index[0] * width).tolist()])
+        return np.array(
+            [self._read(at + start, at + stop)[::step] for at in (index[0] * width).tolist()]
+        )
 
     def _read(self, start: int, stop: int) -> NDArray[Any]:
         size = np.dtype(self._dtype).itemsize
-        return np.frombuffer(os.pread(self._file.fileno(), (stop - start) * size, start * size), self._dtype)
+        return np.frombuffer(
+            os.pread(self._file.fileno(), (stop - start) * size, start * size), self._dtype
+        )
 
 
 @contextmanager
 def room_for(most: int, width: int, dtype: type[np.generic]) -> Iterator[MemoryRows | DiskRows]:
-    if most * width * np.dtype(dtype).itemsize <= IN_MEMORY_BYTES:
+    if rows_fit_in_memory(most * width * np.dtype(dtype).itemsize):
         yield MemoryRows(most, width, dtype)
     else:
         with tempfile.TemporaryFile(prefix="wxb-") as file:

@@ -1,7 +1,7 @@
 """Reading, decoding, hashing and encoding images a few at a time, so that no pixels pile up."""
 
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,8 @@ from wxb.errors import ImageError
 from wxb.images import Picture, Rule, read_bytes, read_image
 from wxb_trainer.copies.marks import MARKS, Marks, marks_of
 from wxb_trainer.datasets.parts import Listing, Skipped, Source, Sources
-from wxb_trainer.encoding.cache import FeatureCache
+from wxb_trainer.encoding import workers
+from wxb_trainer.encoding.cache import Entry, FeatureCache
 from wxb_trainer.parallel import each, slices
 from wxb_trainer.progress import bar, note
 
@@ -106,22 +107,34 @@ def decode_all(listing: Listing, rule: Rule, title: str = "Reading") -> Decoded:
     return Decoded(np.concatenate(pieces), readable.labels, readable)
 
 
-def in_pieces(work: Callable[[Sources], T], sources: Sources, operations: int) -> Iterator[T]:
+def in_pieces(
+    work: Callable[[Sources], T], sources: Sources, operations: int, in_flight: int | None = None
+) -> Iterator[T]:
     """`work` on a few sources at a time, in order."""
     # Photos and encoders work outside Python's lock and gain from threads. Thumbnails only fight
     # over it.
-    if operations < _THREADED_OPERATIONS and not _are_large(sources[:16]):
-        return (work(sources[piece]) for piece in slices(len(sources), 256))
-    step = 4 if operations > 100 * _THREADED_OPERATIONS else 16
-    return each(lambda piece: work(sources[piece]), slices(len(sources), step))
+    is_light = operations < _THREADED_OPERATIONS and not _are_large(sources[:16])
+    step = 256 if is_light else 4 if operations > 100 * _THREADED_OPERATIONS else 16
+    if is_light and not in_flight:
+        return (work(sources[piece]) for piece in slices(len(sources), step))
+    return each(lambda piece: work(sources[piece]), slices(len(sources), step), in_flight)
+
+
+def picture_of(source: Source | ImageError, rule: Rule) -> Picture | ImageError:
+    try:
+        return source if isinstance(source, ImageError) else read_image(source, rule)
+    except ImageError as error:
+        return error.bare()
 
 
 def _pieces(sources: Sources, encoding: Encoding) -> Generator[Piece, None, None]:
-    if not encoding.cached_as:
-        yield from in_pieces(partial(_encoded, encoding), sources, encoding.operations)
-        return
-    with closing(FeatureCache(encoding.cached_as, encoding.rule)) as cache:
-        yield from in_pieces(partial(_through_cache, cache, encoding), sources, encoding.operations)
+    with ExitStack() as stack:
+        run = stack.enter_context(workers.current().given(encoding))
+        work: Callable[[Sources], Piece] = partial(run, _encoded)
+        if encoding.cached_as:
+            cache = stack.enter_context(closing(FeatureCache(encoding.cached_as, encoding.rule)))
+            work = partial(_through_cache, cache, run)
+        yield from in_pieces(work, sources, encoding.operations, workers.current().in_flight)
 
 
 def _encoded(encoding: Encoding, sources: Sources) -> Piece:
@@ -136,29 +149,35 @@ def _encoded(encoding: Encoding, sources: Sources) -> Piece:
     return Piece(rows, marks_of(pixels), errors)
 
 
-def picture_of(source: Source, rule: Rule) -> Picture | ImageError:
-    try:
-        return read_image(source, rule)
-    except ImageError as error:
-        return error.bare()
+def _encoded_singly(encoding: Encoding, sources: Sources) -> list[Entry | ImageError]:
+    """So that not even a rounding error in a cached entry depends on the image's neighbours."""
+    pieces = (_encoded(encoding, [source]) for source in sources)
+    return [piece.errors.get(0) or (piece.rows.ravel(), piece.marks) for piece in pieces]
 
 
-def _through_cache(cache: FeatureCache, encoding: Encoding, sources: Sources) -> Piece:
-    rows, marks, errors, fresh = [], [], {}, {}
+def _through_cache(cache: FeatureCache, run: workers.Run, sources: Sources) -> Piece:
+    results: dict[int, Entry | ImageError] = {}
+    missing: dict[int, tuple[bytes, Source]] = {}
     for place, source in enumerate(sources):
         try:
             # The bytes that make the key are those that are decoded, even if the file changes.
             content = source if isinstance(source, np.ndarray) else read_bytes(source)
-            if (entry := cache.get(key := cache.key(content))) is None:
-                pixels = read_image(content, encoding.rule).pixels[None]
-                entry = fresh[key] = encoding.rows(pixels).ravel(), marks_of(pixels)
         except ImageError as error:
-            errors[place] = error.bare()
+            results[place] = error.bare()
+            continue
+        if entry := cache.get(key := cache.key(content)):
+            results[place] = entry
         else:
-            rows.append(entry[0])
-            marks.append(entry[1])
-    cache.put(fresh)
-    return Piece(np.array(rows), np.array(marks, MARKS).ravel(), errors)
+            missing[place] = key, content
+    fresh = run(_encoded_singly, [content for _, content in missing.values()]) if missing else []
+    results.update(zip(missing, fresh, strict=True))
+    errors = {
+        place: each for place, each in sorted(results.items()) if isinstance(each, ImageError)
+    }
+    entries = {place: each for place, each in sorted(results.items()) if isinstance(each, tuple)}
+    cache.put({missing[place][0]: entries[place] for place in entries if place in missing})
+    marks = np.array([marks for _, marks in entries.values()], MARKS).ravel()
+    return Piece(np.array([row for row, _ in entries.values()]), marks, errors)
 
 
 def _are_large(sources: Sources) -> bool:

@@ -43,7 +43,9 @@ class Matrix:
             block = stored[rows]
             return block.sum(axis=0, dtype=np.float32), (block != first).any(axis=0)
 
-        for sums, differs in each(survey, slices(trained, max(8, min(512, 8_000_000 // self.width)))):
+        for sums, differs in each(
+            survey, slices(trained, max(8, min(512, 8_000_000 // self.width)))
+        ):
             total += sums
             varies |= differs
         self.mean: Floats = (total / trained).astype(np.float32)

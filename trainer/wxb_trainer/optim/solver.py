@@ -14,7 +14,6 @@ from wxb_trainer.options import MAX_ITERATIONS
 
 SMOOTH_TOLERANCE = 1e-4
 HINGE_TOLERANCE = 1e-3
-_GROWTH = 1.15
 _LEAST_REG = 1e-12  # As good as none, and it keeps the optimum finite on separable data.
 
 
@@ -75,19 +74,8 @@ class Solver:
         tolerance = slack * (HINGE_TOLERANCE if isinstance(self.loss, Hinge) else SMOOTH_TOLERANCE)
         if rounded := self._rounded(reg):
             return self._fit_margins(objective, rounded, tolerance, max_iterations)
-        self._rescale(objective)
         values, converged = self._descend(objective, max_iterations, negligible, tolerance)
         return Fit(self.point.weights.copy(), list(enumerate(values)), converged)
-
-    def _rescale(self, objective: Objective) -> None:
-        """A new λ mostly changes the size of W. Trying a few sizes takes no pass over the images."""
-        if not self.point.weights.any():
-            return
-        best, least = 1.0, objective.value(self.point)
-        while (value := objective.value(self.point, best * _GROWTH)) < least:
-            best, least = best * _GROWTH, value
-        for values in self.point.weights, self.point.scores:
-            values *= best
 
     def _descend(
         self, objective: Objective, budget: int, absolute: float = 0.0, relative: float = 0.0

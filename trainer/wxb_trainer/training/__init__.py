@@ -20,6 +20,7 @@ from wxb_trainer.datasets.checks import check_classes, check_overlap
 from wxb_trainer.datasets.parts import Listing
 from wxb_trainer.encoding import encode, stream
 from wxb_trainer.encoding.choice import choose_kind
+from wxb_trainer.encoding.workers import on_cluster
 from wxb_trainer.evaluation.figures import summarise
 from wxb_trainer.evaluation.outcomes import judge
 from wxb_trainer.options import Options
@@ -49,6 +50,7 @@ def train(
     with showing(progress), threadpool_limits(1), ExitStack() as cleanup:
         images, tests = _listings(data, test, chosen, cleanup)
         kind = choose_kind(images, chosen)
+        cleanup.enter_context(on_cluster(chosen.cluster))
         with encode(images, kind, chosen) as encoded:
             model, summary = fit(encoded, kind, datasets.name_of(data), chosen)
         del encoded  # Its rows would stay in memory beside the test images.

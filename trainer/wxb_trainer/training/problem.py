@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from wxb_trainer.options import MAX_ITERATIONS, Options
 from wxb_trainer.progress import bar
 
 _MANY_CLASSES, _DEAR_PRODUCTS = 50, 2e8
-_SLACK, _ROUGH_STEPS = 10, 3
+_SLACK, _DEAR_SLACK = 10, 300  # In tolerances.
 _NEGLIGIBLE_LOSS = 1e-4
 """Many classes are often separable. The objective is then so near zero that a relative tolerance
 alone would take a hundred more steps, which change no answer."""
@@ -50,8 +49,13 @@ class Problem:
     @property
     def is_dear(self) -> bool:
         """Whether many classes make each of the solver's steps cost a good part of a second."""
-        matrix, classes = self.solver.matrix, self.scores.shape[1]
+        matrix, classes = self.solver.matrix, len(self.solver.point.weights)
         return classes >= _MANY_CLASSES and matrix.count * matrix.width * classes > _DEAR_PRODUCTS
+
+    @property
+    def _is_hasty(self) -> bool:
+        """The margin losses' solver works in rounds, which cannot be cut as short."""
+        return self.is_dear and isinstance(self.solver.loss, losses.Softmax)
 
     def fit(self, reg: float, images: Mask, max_iterations: int, slack: float = 1.0) -> Fit:
         self.announce(f"λ = {reg:g}")
@@ -61,9 +65,14 @@ class Problem:
         return self.solver.fit(reg, sample_weight, slack, max_iterations, negligible)
 
     def fit_roughly(self, reg: float, images: Mask) -> Fit:
-        """Enough for scores that rank λ, or images, as an exact fit's would."""
-        is_quick = self.is_dear and isinstance(self.solver.loss, losses.Softmax)
-        return self.fit(reg, images, _ROUGH_STEPS if is_quick else MAX_ITERATIONS, _SLACK)
+        """Near enough to the optimum that held-out scores are as an exact fit's would be."""
+        return self.fit(reg, images, MAX_ITERATIONS, _DEAR_SLACK if self._is_hasty else _SLACK)
+
+    def fit_for_ranking(self, reg: float, images: Mask) -> Fit:
+        """Where steps are dear, one from the last λ's weights shows which way the accuracy goes."""
+        if not self._is_hasty:
+            return self.fit_roughly(reg, images)
+        return self.fit(reg, images, 1 if self.solver.point.weights.any() else 2, _SLACK)
 
 
 @contextmanager

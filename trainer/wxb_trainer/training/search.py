@@ -53,7 +53,7 @@ def search(problem: Problem, folds: list[Mask]) -> Search:
         for index, fold in enumerate(folds):
             if len(folds) > 1:
                 solver.move_to(latest[index])
-            latest[index] = problem.fit_roughly(grid(step), ~fold).weights
+            latest[index] = problem.fit_for_ranking(grid(step), ~fold).weights
             point, weights = Point(latest[index], problem.scores[fold]), sample_weight[fold]
             accuracy += float(weights[point.scores.argmax(axis=1) == labels[fold]].sum(dtype=float))
             loss += Objective(solver.loss, labels[fold], weights, 0).value(point)
@@ -61,15 +61,16 @@ def search(problem: Problem, folds: list[Mask]) -> Search:
         trials[step] = Trial(grid(step), min(1.0, round(accuracy, 6)), loss)
 
     start, size = first_step(solver), effective_count(problem.groups, sample_weight)
-    # A class's share of the loss falls with their number, and its λ with it.
-    start, stride = (start - 3, 2) if is_dear else (start, 1)
+    # Rough fits are true only downhill, where each starts near its optimum. So these start high.
+    start, stride = (start - 1, 2) if is_dear else (start, 1)
     for step in (start, start - stride) if is_dear else (start + 1, start, start - 1):
         attempt(step)
     while True:
-        best, lowest, highest = _best(trials, size), min(trials), max(trials)
-        leaders = {best, _least_loss(trials)}
-        if is_dear and trials[lowest].accuracy < trials[lowest + stride].accuracy + _noise(trials, size) / 2:
-            leaders.discard(lowest)  # The loss would fall for long yet, and change no answer.
+        best, lowest, highest = _best(trials, size, is_dear), min(trials), max(trials)
+        # With many classes the loss goes on falling long after it has stopped changing answers.
+        leaders = {best} if is_dear else {best, _least_loss(trials)}
+        if is_dear and trials[highest].accuracy <= trials[highest - stride].accuracy:
+            leaders.discard(highest)
         if lowest in leaders and lowest > start - _STEPS_DOWN:
             attempt(lowest - stride)
         elif highest in leaders and highest < start + _STEPS_UP:
@@ -79,6 +80,8 @@ def search(problem: Problem, folds: list[Mask]) -> Search:
     for index, (fold, weights) in enumerate(zip(folds, fitted[best], strict=True)):
         if len(folds) > 1 or weights is not latest[0]:
             solver.move_to(weights)
+        if is_dear:  # The figures must be those of a fit like the final one.
+            problem.fit_roughly(grid(best), ~fold)
         if index == 0:
             scores = problem.scores.copy()
         scores[fold] = problem.scores[fold]
@@ -94,7 +97,9 @@ def evened_out(problem: Problem, found: Search, held: Mask, seed: int) -> Floats
     total, counts = found.scores * held[:, None], held.astype(np.float32)
     trained = ~problem.encoded.images.is_val
     for deal in range(1, 1 if problem.is_dear else _DEALS):
-        for fold in splits.folds(problem.labels[trained], problem.groups[trained], seed + 1000 * deal):
+        for fold in splits.folds(
+            problem.labels[trained], problem.groups[trained], seed + 1000 * deal
+        ):
             fold = np.pad(fold, (0, len(held) - len(fold)))
             problem.fit_roughly(found.best.reg, ~fold)
             total[fold] += problem.scores[fold]
@@ -108,8 +113,14 @@ def _noise(trials: dict[int, Trial], size: float) -> float:
     return 0.5 * math.sqrt(max(0, top * (1 - top)) / size) + 2 / size
 
 
-def _best(trials: dict[int, Trial], size: float) -> int:
-    """By accuracy. Among those within noise of the top, the loss decides."""
+def _best(trials: dict[int, Trial], size: float, is_rough: bool) -> int:
+    """By accuracy. Among those within noise of the top, the loss decides.
+
+    A rough fit has stopped early, which flatters a small λ. So there the larger one wins a tie.
+    """
+    if is_rough:
+        near = max(trial.accuracy for trial in trials.values()) - _noise(trials, size) / 4
+        return max(step for step, trial in trials.items() if trial.accuracy >= near)
     near = max(trial.accuracy for trial in trials.values()) - _noise(trials, size) - 1e-9
     return _least_loss({step: trial for step, trial in trials.items() if trial.accuracy >= near})
 

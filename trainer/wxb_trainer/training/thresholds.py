@@ -7,11 +7,11 @@ from wxb.arrays import Floats, Integers, Mask
 from wxb.verdicts import Decision, Subspace
 from wxb_trainer.copies.groups import effective_count
 from wxb_trainer.encoding import Encoded
-from wxb_trainer.parallel import each, matmul, slices
+from wxb_trainer.parallel import matmul, slices
 
 _UNFAMILIAR_SHARE = 0.02
 _NOISE = 0.35  # Smoothness. Noise stays below it even once it has been scaled down.
-_SAMPLE_VALUES, _MOST_FEATURES = 6_000_000, 10_000
+_SAMPLE_VALUES, _MOST_PIXELS, _MOST_FEATURES = 6_000_000, 800, 5000
 # One threshold at 90% would need 1.28. We try every one and keep the best, which spends the rest.
 _Z = 1.45
 
@@ -38,9 +38,9 @@ def temperature(scores: Floats, labels: Integers, weights: Floats) -> float:
 def subspace(encoded: Encoded, kind: str, images: Mask) -> Subspace:
     """The directions in which these images' uncentred features mostly lie, by power iteration."""
     rng = np.random.default_rng(0)
-    columns, width = _columns(encoded), encoded.matrix.width
-    most = _SAMPLE_VALUES // len(range(width)[columns])
-    rows = encoded.uncentred(np.sort(rng.permutation(np.flatnonzero(images))[:most]), columns)
+    step = _step(encoded.matrix.width, kind)
+    most = _SAMPLE_VALUES * step // max(encoded.matrix.width, 1500 * step)
+    rows = encoded.uncentred(np.sort(rng.permutation(np.flatnonzero(images))[:most]), step)
     spread = rows.std(axis=0)
     scale = (spread + 0.1 * spread.mean() + 1e-3) ** -0.5  # Halfway to standardised did best.
     rows *= scale
@@ -54,19 +54,16 @@ def subspace(encoded: Encoded, kind: str, images: Mask) -> Subspace:
         span = np.linalg.qr((along.T @ rows).T)[0]
         along = matmul(rows, span)
     strongest = np.linalg.svd(along, full_matrices=False)[2][:rank]
-    whole = np.zeros((1 + len(strongest), width), np.float32)
-    whole[:, columns] = np.vstack([scale, strongest @ span.T])
-    return Subspace(whole[0], whole[1:])
+    return Subspace(step, scale, np.asarray(strongest @ span.T, np.float32))
 
 
 def held_out_likeness(encoded: Encoded, folds: list[Mask], subspaces: list[Subspace]) -> Floats:
     """Each held-out image's likeness to the subspace that was found without its fold."""
     likeness = np.zeros(len(encoded.marks), np.float32)
     for fold, without in zip(folds, subspaces, strict=True):
-        held, columns = np.flatnonzero(fold), _columns(encoded)
-        narrow = Subspace(without.scale[columns], without.basis[:, columns].copy())
+        held = np.flatnonzero(fold)
         for some in slices(len(held), 256):
-            likeness[held[some]] = narrow.likeness(encoded.uncentred(held[some], columns))
+            likeness[held[some]] = without.likeness(encoded.uncentred(held[some], without.step))
     return likeness
 
 
@@ -108,10 +105,10 @@ def images_needed(wrong: Floats | float, max_error: float) -> Floats:
     return np.asarray(more * (1 - 1 / (9 * more) + _Z / (3 * np.sqrt(more))) ** 3 / max_error)
 
 
-def _columns(encoded: Encoded) -> slice:
-    """Of very many features, an even spread tells strangers as well as all. It has every colour."""
-    step = 1 + encoded.matrix.width // _MOST_FEATURES
-    return slice(None, None, step + (step % 3 == 0))
+def _step(width: int, kind: str) -> int:
+    """Neighbouring pixels are much alike, so some tell strangers as well as all, in less time."""
+    step = -(-width // (_MOST_PIXELS if kind == "pixels" else _MOST_FEATURES))
+    return step + (step % 3 == 0)  # Every colour gets its turn.
 
 
 def _lowest_share(values: Floats) -> float:

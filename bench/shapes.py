@@ -1,0 +1,111 @@
+"""Training at awkward shapes: many classes, large images, and on a cluster."""
+
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from threadpoolctl import threadpool_limits
+
+import wxb_trainer
+from bench.common import WORK, Row, alternate, compare, timed, wxb_command
+from bench.training import sklearn_seconds
+from wxb.arrays import Bytes, Integers
+from wxb.text import percent
+from wxb_trainer.datasets import open_data
+from wxb_trainer.encoding import Encoded, encode
+from wxb_trainer.options import Options
+from wxb_trainer.training import splits
+from wxb_trainer.training.problem import posed
+from wxb_trainer.training.search import search
+
+
+def blends(images: Bytes, classes: int, share: float = 0.6) -> tuple[Bytes, Integers]:
+    """A class is one CIFAR-10 image, and each of its 20 members is that blended with another."""
+    labels = np.repeat(np.arange(classes), 20)
+    others = images[classes : classes + len(labels)]
+    return (share * images[labels] + (1 - share) * others).astype(np.uint8), labels
+
+
+def many_classes(images: Bytes) -> Iterator[Row | str]:
+    """Once each. Both sides get the features for free, and scikit-learn also gets our λ."""
+    for classes in 300, 1000:
+        data = blends(images, classes)
+        for kind in "pixels", "mobilenet":
+            with open_data(data) as parts, encode(parts["train"](), kind, Options()) as encoded:
+                x = encoded.matrix.rows(np.arange(len(data[1])))
+                np.savez(WORK / "rows.npz", x=x, labels=data[1])
+                search_seconds = _search_seconds(encoded)
+            start = time.perf_counter()
+            summary = wxb_trainer.train(data, features=kind).summary
+            whole = time.perf_counter() - start
+            assert summary.validation and summary.converged
+            peer = (
+                "scikit-learn, one fit",
+                [sklearn_seconds("rows", WORK / "rows.npz", summary.reg)],
+            )
+            yield Row(f"{classes:,} classes on {kind}: the λ search", "s", [search_seconds], *peer)
+            held_out = percent(summary.validation.accuracy)
+            yield f"The whole run took {whole:.1f} s, and held out {held_out} at λ {summary.reg:g}"
+
+
+def _search_seconds(encoded: Encoded) -> float:
+    labels, start = encoded.images.labels, time.perf_counter()
+    groups = np.arange(len(labels))
+    with threadpool_limits(1), posed(encoded, groups, Options()) as problem:
+        search(problem, splits.held_out(labels, groups, 0)[1])
+    return time.perf_counter() - start
+
+
+def large_images(photos: Path) -> Iterator[str]:
+    for count in 300, 3000:
+        folder = _crops(photos, count)
+        options = "--size", "256", "--force", "--out", WORK / "model.npz"
+        run = timed([wxb_command(), "train", folder, *options])
+        yield f"{count:,} photos at --size 256: {run.seconds:.1f} s, {run.megabytes:,.0f} MB"
+
+
+def cluster(photos: Path, rounds: int) -> Iterator[Row]:
+    from distributed import LocalCluster
+
+    folder = _crops(photos, 3000)
+    command = [
+        Path(sys.executable).with_name("wxb"),
+        "train",
+        folder,
+        "--reg",
+        "1",
+        "--force",
+        "--out",
+        WORK / "model.npz",
+    ]
+
+    def rate(*more: str) -> float:
+        return 3000 / timed([*command, *more], WXB_CACHE_MB=0).seconds
+
+    with LocalCluster(
+        host="127.0.0.1", n_workers=2, threads_per_worker=1, dashboard_address=None
+    ) as workers:
+        runs = {
+            "wxb": partial(rate, "--cluster", workers.scheduler_address),
+            "two local threads": partial(rate),
+        }
+        yield from compare("3,000 photos on two Dask workers", "images/s", alternate(runs, rounds))
+
+
+def _crops(photos: Path, count: int) -> Path:
+    """Random crops of the flowers, each of its own."""
+    folder, rng = WORK / f"crops-{count}", np.random.default_rng(0)
+    files = sorted(photos.glob("flowers/*/*/*.jpg"))
+    for number, file in enumerate(
+        islice(cycle(rng.permutation(np.array(files))), 0 if folder.exists() else count)
+    ):
+        image, (left, top) = Image.open(file), rng.uniform(0, 0.5, 2)
+        (folder / file.parent.name).mkdir(parents=True, exist_ok=True)
+        box = np.array([left, top, left + 0.5, top + 0.5]) * (image.size * 2)
+        image.resize((400, 300), box=tuple(box)).save(folder / file.parent.name / f"{number}.jpg")
+    return folder
