@@ -64,6 +64,6 @@ def overload(images: Bytes, photos: Path) -> Iterator[str]:
                 time.sleep(0.1)
         result = flood.result()
         yield (
-            f"Overload, {kind}: {result.images_a_second / capacity:.0%} of {capacity:,.0f} images/s, "
-            f"{result.refused / 10:,.0f} refusals/s; the slowest probe took {1000 * max(probes):.0f} ms"
+            f"Overload, {kind}: {result.images_a_second / capacity:.0%} of {capacity:,.0f} images/s"
+            f", {result.refused / 10:,.0f} refusals/s, slowest probe {1000 * max(probes):.0f} ms"
         )

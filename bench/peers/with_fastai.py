@@ -29,7 +29,7 @@ def fine_tune(train, weights, epochs, rate, batch, held_out=0.0):
 
 
 if __name__ == "__main__":
-    root = Path(sys.argv[1], time.perf_counter() - start)
+    root = Path(sys.argv[1])
     learner = fine_tune(root / "train", *SETTINGS)
     start = time.perf_counter()
     test = learner.dls.test_dl(get_image_files(root / "test"), with_labels=True)

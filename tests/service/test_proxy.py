@@ -74,8 +74,13 @@ def test_the_page_and_the_api_docs_work_under_a_prefix(proxy, page):
     page.goto(f"{proxy}/wxb/docs/")
     page.locator('[data-path="/models/{name}/predict"]').click()
     expect(page.get_by_text("Give only this many classes")).to_be_visible()
-    for kind in "multipart/form-data", "application/json":
-        page.get_by_label("Request content type").select_option(kind)
+    page.get_by_label("Request content type").select_option("multipart/form-data")
+    page.set_input_files("input[type=file]", SHIP)
+    with page.expect_response("**/predict") as answer:
+        page.get_by_role("button", name="Execute").click()
+    assert answer.value.json()["label"] == "ship"
+    page.get_by_label("Request content type").select_option("application/json")
+    expect(page.locator("textarea")).to_have_value(re.compile("iVBOR"))
     with page.expect_response(f"{proxy}/wxb/models/cifar10-softmax/predict") as answer:
         page.get_by_role("button", name="Execute").click()
     assert answer.value.json()["label"] == "ship"

@@ -96,7 +96,10 @@ def test_copies_of_training_images_are_left_out_of_test_figures(tmp_path, kind):
     for result in trained, evaluate(tmp_path / "m.npz", tmp_path / "test"):
         assert (result.images, result.seen, result.accuracy) == (30, 20, fresh.accuracy)
         assert result.accuracy_all != result.accuracy
-    assert "20 copies of training images" in wxb("evaluate", tmp_path / "m.npz", tmp_path).stdout
+    assert (
+        "Copies of training images left out: 20"
+        in wxb("evaluate", tmp_path / "m.npz", tmp_path).stdout
+    )
 
 
 def test_a_named_group_is_seen_too_from_the_file_alone(tmp_path):

@@ -17,6 +17,8 @@ from tests.processes import wxb, wxb_json
 from tests.samples import HOSTILE, SHIP, blobs, model_bytes, noise, scene, write_photos
 from wxb.kinds import LOSSES
 from wxb_trainer import audit, evaluate, train
+from wxb_trainer.auditing import audited
+from wxb_trainer.options import FeatureOptions
 from wxb_trainer.sorting import NOT_SURE, folder_name
 from wxb_trainer.training import thresholds
 
@@ -203,3 +205,12 @@ def test_every_label_gets_a_harmless_folder_of_its_own(labels):
         name in (NOT_SURE, "") or name[0] == "." or "/" in name or len(name.encode()) > 255
         for name in names
     )
+
+
+@pytest.mark.parametrize("classes", [4, 100])
+def test_no_image_has_a_part_in_its_own_held_out_score(classes):
+    """The labels are arbitrary, and the images are few enough to be learnt by heart."""
+    data = noise(800, 32, 32, 3), np.arange(800) % classes
+    assert train(data).summary.validation.accuracy < 1 / classes + 0.05
+    with audited(data, FeatureOptions()) as result:
+        assert result.accuracy < 1 / classes + 0.05

@@ -56,8 +56,7 @@ def _out_of_fold(problem: Problem, reg: float, is_trusted: Mask, seed: int) -> F
     for fold in splits.folds(labels, problem.groups, seed):
         used = ~fold & is_trusted
         used |= ~fold & ~np.isin(labels, labels[used])  # No class may vanish.
-        problem.fit_roughly(reg, used)
-        scores[fold] = problem.scores[fold]
+        scores[fold] = problem.scores_without(fold, reg, used)
     return scores
 
 

@@ -26,8 +26,8 @@ def accuracy_lines(title: str, result: "Evaluation") -> Iterator[tuple[str, str]
             "These are all the model's own training data, or copies, so that figure flatters it.",
         )
     elif result.seen:
-        left_out = f"{result.seen:,} copies of training images were left out"
-        yield "", f"{left_out}; with them, {percent(result.accuracy_all)}."
+        left_out = f"Copies of training images left out: {result.seen:,}"
+        yield "", f"{left_out}. With them, {percent(result.accuracy_all)}."
 
 
 def verdicts_line(result: "Evaluation") -> str:

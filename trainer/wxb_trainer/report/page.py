@@ -2,10 +2,12 @@
 
 import base64
 import io
+import re
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 from PIL import Image
 
 from wxb.files import atomic_write
@@ -30,6 +32,7 @@ def write_page(path: Path, template: str, **values: Any) -> None:
         "span": span,
         "count": "{:,}".format,
         "data_url": data_url,
+        "breakable": _breakable,
     }
     with atomic_write(path) as file:
         file.write(environment.get_template(template).render(values).encode())
@@ -43,6 +46,11 @@ def thumbnail(images: Listing, index: int, rule: Rule) -> str | None:
     image = from_array(picture.pixels)
     image.thumbnail((_THUMBNAIL, _THUMBNAIL))
     return data_url(image, "JPEG" if max(image.size) > 64 else "PNG")
+
+
+def _breakable(name: str) -> Markup:
+    """Escaped, with places to break the line after each slash and underscore."""
+    return Markup("<wbr>").join(re.split("(?<=[/_])(?!_)", name))
 
 
 def data_url(image: Image.Image, kind: str = "PNG") -> str:

@@ -68,6 +68,12 @@ class Problem:
         """Near enough to the optimum that held-out scores are as an exact fit's would be."""
         return self.fit(reg, images, MAX_ITERATIONS, _DEAR_SLACK if self._is_hasty else _SLACK)
 
+    def scores_without(self, fold: Mask, reg: float, images: Mask) -> Floats:
+        """The fold's scores from a fit that starts afresh. An earlier one may remember the fold."""
+        self.solver.move_to(np.zeros_like(self.solver.point.weights))
+        self.fit_roughly(reg, images & ~fold)
+        return self.scores[fold]
+
     def fit_for_ranking(self, reg: float, images: Mask) -> Fit:
         """Where steps are dear, one from the last λ's weights shows which way the accuracy goes."""
         if not self._is_hasty:

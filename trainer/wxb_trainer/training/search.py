@@ -101,8 +101,7 @@ def evened_out(problem: Problem, found: Search, held: Mask, seed: int) -> Floats
             problem.labels[trained], problem.groups[trained], seed + 1000 * deal
         ):
             fold = np.pad(fold, (0, len(held) - len(fold)))
-            problem.fit_roughly(found.best.reg, ~fold)
-            total[fold] += problem.scores[fold]
+            total[fold] += problem.scores_without(fold, found.best.reg, trained)
             counts += fold
     return np.asarray(total / np.maximum(counts, 1)[:, None])
 
