@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable, Iterator
 from copy import copy
-from itertools import chain
 from typing import Any, Self, TypeVar
 from urllib.parse import quote, urljoin
 
@@ -83,7 +82,7 @@ class Client:
         check_several(images)
         path, files = self._path(model, "predict/batch"), map(_file_or_failure, images)
         results: list[Prediction | Failure] = []
-        size, fatal = min(batch_size, _FIRST_BATCH), None
+        size, fatal, was_answered = min(batch_size, _FIRST_BATCH), None, False
         while batch := _take(files, size):
             sent, start = [item for item in batch if isinstance(item, bytes)], time.monotonic()
             answers: list[Prediction | Failure] = []
@@ -91,10 +90,11 @@ class Client:
                 if sent and not fatal:
                     self._send(sent, path, top_k, answers)
             except ServiceError as error:
-                if not any(isinstance(each, Prediction) for each in chain(results, answers)):
+                if not (was_answered or answers):
                     raise
                 refusal = Failure(error=str(error), code=error.code)
                 fatal = None if error.code == "overloaded" else refusal
+            was_answered |= bool(answers)
             if len(answers) < len(sent):
                 answers += [copy(fatal or refusal) for _ in sent[len(answers) :]]
             ordered = iter(answers)

@@ -77,12 +77,12 @@ def score_files(
             outcomes.append(resized_from)
             waiting.append(pixels)
         if len(waiting) == at_a_time:
-            parts.append(model.answers(np.array(waiting)))
+            parts.append(costs.answers(model, np.array(waiting)))
             waiting = []
         if not waiting or isinstance(image, ImageError) or image.format:
             yield None
     if waiting or not parts:
-        parts.append(model.answers(np.array(waiting, np.uint8).reshape(-1, *model.shape)))
+        parts.append(costs.answers(model, np.array(waiting, np.uint8).reshape(-1, *model.shape)))
     return Scored(joined(parts), outcomes)
 
 
@@ -90,7 +90,7 @@ def score_pixels(pixels: Bytes, model: Model, then: Expect) -> Job[Answers]:
     yield Expect(len(pixels) * costs.scoring(model) + then.seconds, then.extra_bytes)
     parts, at_a_time = [], _at_a_time(model)
     for start in range(0, max(1, len(pixels)), at_a_time):
-        parts.append(model.answers(pixels[start : start + at_a_time]))
+        parts.append(costs.answers(model, pixels[start : start + at_a_time]))
         yield None
     return joined(parts)
 

@@ -40,6 +40,7 @@ class Metrics(Collector):
         self._class_series: dict[tuple[str, str], Counter] = {}
         self._new_requests: deque[tuple[str, int, float]] = deque()
         self._new_predictions: deque[tuple[str, str, str | None]] = deque()
+        self._new_errors: deque[str] = deque()
         self._predictions = Counter(
             "wxb_predictions", "Images, by winning class.", ["model", "label"], registry=registry
         )
@@ -72,13 +73,15 @@ class Metrics(Collector):
         self._new_predictions.extend(zip(repeat(model.name), labels, verdicts))
 
     def count_errors(self, codes: Iterable[str]) -> None:
-        for code in codes:
-            self._errors(code).inc()
+        self._new_errors.extend(codes)
 
     def flush(self) -> None:
         """Publish what was counted. Each increment takes a lock and a write to shared memory."""
         amounts: defaultdict[Counter, float] = defaultdict(int)
-        with self._flushing:
+        # These errors come in the moment after the scratch folder is removed, with its counts.
+        with self._flushing, suppress(OSError, TypeError):
+            while self._new_errors:
+                amounts[self._errors(self._new_errors.popleft())] += 1
             while self._new_requests:
                 route, status, seconds = self._new_requests.popleft()
                 amounts[self._requests(route, status)] += 1
@@ -90,8 +93,8 @@ class Metrics(Collector):
                 amounts[series] += 1
                 if verdict:
                     amounts[self._verdicts(model, verdict)] += 1
-        for series, amount in amounts.items():
-            series.inc(amount)
+            for series, amount in amounts.items():
+                series.inc(amount)
 
     def exposition(self) -> bytes:
         return generate_latest(self)

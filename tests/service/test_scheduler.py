@@ -1,5 +1,6 @@
 """One worker under more work than it can do. Nothing here is timed closely: bench/ does that."""
 
+import asyncio
 import base64
 import gzip
 import http.client
@@ -33,6 +34,9 @@ from tests.samples import (
     noise,
     scores_in,
 )
+from wxb_service import keys
+from wxb_service.scheduler import Expect
+from wxb_service.scheduler.lanes import Scheduler, Task
 from wxb_trainer import train
 
 PNG = SHIP.read_bytes()
@@ -266,3 +270,32 @@ def test_http_1_0_needs_no_host_and_is_sent_no_100_continue(bundled):
     ) as connection:
         threading.Timer(0.3, connection.sendall, [PNG]).start()
         assert connection.recv(12) == b"HTTP/1.1 200"
+
+
+def test_a_job_that_ends_before_the_loop_looks_again_is_finished_once(monkeypatch):
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", lambda _, turn: turn())
+
+    def job():
+        yield Expect(0.1)
+        yield Expect(1)
+        return "answer"
+
+    async def run():
+        finished = []
+        scheduler = Scheduler(finished.append, 0)
+        scheduler.submit(Task(job(), {keys.STARTED: time.perf_counter()}, None))
+        for _ in range(5):
+            scheduler.run_ready()
+            await asyncio.sleep(0)
+        return [task.result for task in finished]
+
+    assert asyncio.run(run()) == ["answer"]
+
+
+def test_clients_that_read_get_whole_answers_however_small_the_budget(tmp_path):
+    (tmp_path / "m.npz").write_bytes(model_bytes(labels=[*map(str, range(1000))], shape=(4, 4, 3)))
+    body = batch_of(100, encoded(noise(4, 4, 3)))
+    small = "--max-body-mb", 1, "--upload-memory-mb", 1
+    with Server(tmp_path, "--workers", 1, *small) as server, ThreadPoolExecutor(4) as pool:
+        answers = pool.map(lambda _: requests.post(f"{server.url}/predict/batch", body), range(4))
+        assert [len(each.json()["predictions"]) for each in answers] == [100] * 4

@@ -1,4 +1,4 @@
-"""What work costs on this machine, in seconds. It is measured once, as each model warms up."""
+"""What work costs on this machine, in seconds. It is measured as each model warms up."""
 
 import io
 from collections.abc import Callable
@@ -11,6 +11,8 @@ import msgspec
 import numpy as np
 from PIL import Image
 
+from wxb.answers import Answers
+from wxb.arrays import Bytes
 from wxb.images import Opened, Rule, read_image
 from wxb.model import Model
 from wxb.results import ClassScore
@@ -44,6 +46,17 @@ def warm_up(model: Model) -> None:
 def scoring(model: Model) -> float:
     """For one image."""
     return _scoring.get(model, 0.0)
+
+
+def answers(model: Model, pixels: Bytes) -> Answers:
+    """Score images, and correct a cost that was measured while the machine was throttled."""
+    start = perf_counter()
+    scored = model.answers(pixels)
+    if (seconds := (perf_counter() - start) / max(1, len(pixels))) < scoring(model) / 2 and len(
+        pixels
+    ):
+        _scoring[model] = seconds
+    return scored
 
 
 def decoding(image: Opened) -> float:

@@ -152,7 +152,7 @@ class Scheduler:
             self._ready.append(task)
 
     def _admit(self, task: Task) -> bool:
-        """Queue a job whose cost is now known, or else fail it at once."""
+        """Queue a job whose cost is now known, or else fail it at once. True if it was queued."""
         lane = self._short if task.left <= self._short.longest else self._long
         if task.left > lane.longest:
             message = (
@@ -167,9 +167,11 @@ class Scheduler:
         else:
             task.spent = 0.0
             self._queue(task, lane)
-        return not task.done
+            return True
+        return False
 
     def _queue(self, task: Task, lane: _Lane) -> None:
+        """From here the task is the thread's, and the caller must not look at it again."""
         seconds, extra_bytes = max(task.left, LOOP_SECONDS), task.extra_bytes
         lane.backlog += seconds
         self._extra_bytes += extra_bytes
@@ -178,11 +180,9 @@ class Scheduler:
         def after_turn() -> None:
             lane.backlog -= seconds
             self._extra_bytes -= extra_bytes
-            if not task.done and type(task.step) is Expect:
-                self._admit(task)
-            elif not task.done:
+            if not task.done and type(task.step) is not Expect:
                 self._queue(task, self._long if task.spent > 3 * _SHORT_SECONDS else lane)
-            if task.done:
+            elif task.done or not self._admit(task):
                 self._finish(task)
 
         def turn() -> None:

@@ -43,7 +43,7 @@ class Gateway:
         self._loop, self._main = asyncio.get_running_loop(), getcurrent()
         self._scheduler = Scheduler(self._resume, most_extra_bytes)
         self._waiting: deque[tuple[Environ, Deliver]] = deque()
-        self._replies: list[tuple[Deliver, Reply]] = []
+        self._replies: deque[tuple[Deliver, Reply]] = deque()
         self._idle: list[greenlet] = []
         self._is_due = False
         self._seconds_each = 0.0
@@ -72,6 +72,14 @@ class Gateway:
 
     def _turn(self) -> None:
         """A few milliseconds of work. Then the loop listens again, so that a probe is heard."""
+        try:
+            self._work()
+        finally:  # Whatever went wrong, the other requests get their turns.
+            self._is_due = False
+            if self._waiting or self._replies:
+                self._wake()
+
+    def _work(self) -> None:
         scheduler, start, count = self._scheduler, perf_counter(), 0
         while self._waiting and count < _TOGETHER:
             runner = self._idle.pop() if self._idle else greenlet(self._serve)
@@ -82,14 +90,13 @@ class Gateway:
                 break
         scheduler.run_ready()
         self._metrics.flush()  # First, so that a client that has its answer finds it counted.
-        replies, self._replies, self._is_due = self._replies, [], False
-        for deliver, reply in replies:
+        while self._replies:
+            deliver, reply = self._replies.popleft()
             deliver(reply)
         if self._waiting:
             self._seconds_each += 0.1 * (
                 (perf_counter() - start) / max(1, count) - self._seconds_each
             )
-            self._wake()
 
     def _resume(self, task: Task) -> None:
         task.owner.switch()

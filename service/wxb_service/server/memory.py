@@ -1,6 +1,7 @@
 """The memory that a worker's connections may hold: for uploads, and as much again for answers."""
 
 from collections.abc import Callable
+from time import monotonic
 from typing import Any
 
 from wxb_service.auth import check_key
@@ -10,6 +11,8 @@ from wxb_service.settings import MIB, Settings
 SMALL_BODY = 64 * 1024
 """A body up to this size is always admitted, so large uploads cannot lock small requests out."""
 
+_NEGLECT_SECONDS = 0.5
+
 Abort = Callable[[], None]
 
 
@@ -18,23 +21,27 @@ class Memory:
         self.budget = max(settings.upload_memory_mb * MIB, settings.limits.request_bytes)
         self.uploads = 0
         self._key = settings.api_key
-        self._unread: dict[Abort, int] = {}
-        """The answers that clients have not taken yet, the longest neglected first."""
+        self._unread: dict[Abort, tuple[int, float]] = {}
+        """Each unsent answer's size, and when its client last took any. The oldest is first."""
         self._unread_total = 0
 
     def admit(self, environ: dict[str, Any], size: int) -> None:
         """Raises unless a large upload may take `size` more bytes."""
         if self._key:
             check_key(environ, self._key)
-        if self.uploads + size > self.budget:
+        if self.uploads + size > self.budget or self._unread_total > 2 * self.budget:
             raise overloaded()
 
     def hold_answer(self, abort: Abort, size: int) -> None:
-        """Past the budget it is those who do not read that are dropped, and no one else refused."""
-        self._unread_total += size - self._unread.pop(abort, 0)
+        self._unread_total += size - self._unread.pop(abort, (0, 0))[0]
         if size:
-            self._unread[abort] = size
+            self._unread[abort] = size, monotonic()
+
+    def drop_neglected(self, now: float) -> None:
+        """Past the budget, those who have stopped reading lose their answers."""
         while self._unread_total > self.budget and len(self._unread) > 1:
-            oldest = next(iter(self._unread))
-            self._unread_total -= self._unread.pop(oldest)
-            oldest()
+            abort, (_, last_read) = next(iter(self._unread.items()))
+            if now - last_read < _NEGLECT_SECONDS:
+                return
+            self.hold_answer(abort, 0)
+            abort()

@@ -1,6 +1,7 @@
 """The gunicorn worker: accepting connections fairly, keeping time, and shutting down."""
 
 import asyncio
+import logging
 import os
 import socket
 import sys
@@ -12,6 +13,7 @@ import uvloop
 from gunicorn.workers.base import Worker
 
 from wxb_service.context import service_of
+from wxb_service.logs import log
 from wxb_service.scheduler.lanes import overloaded
 from wxb_service.server.connection import Connection
 from wxb_service.server.gateway import Gateway
@@ -46,6 +48,9 @@ class LoopWorker(Worker):  # type: ignore[misc]
 
     async def _serve(self) -> None:
         self._loop = asyncio.get_running_loop()
+        self._loop.set_exception_handler(
+            lambda _, what: log(logging.ERROR, what["message"], what.get("exception"))
+        )
         self._gateway = Gateway(self.wsgi, self._memory.budget)
         self._listen()
         while self.alive and self.ppid == os.getppid():
@@ -67,6 +72,7 @@ class LoopWorker(Worker):  # type: ignore[misc]
         now = monotonic()
         for connection in list(self._connections):
             connection.check_deadline(now)
+        self._memory.drop_neglected(now)
         self._publish_load()
         await asyncio.sleep(_TICK_SECONDS)
 
