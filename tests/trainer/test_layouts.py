@@ -67,7 +67,40 @@ def studio_task(n):
 
 
 FLAT = images("images/#.jpg", 6)
+WRAPPED = images("images/{cat,dog}/#.png")
+IN_WRAPPED = "images/{cat,dog}/{0,0,1,1,2,2}.png"
 CASES = {
+    "guesses beside class folders": (
+        WRAPPED | {"predictions.csv": table("file,label", IN_WRAPPED + ",dog")},
+        pets(),
+    ),
+    "captions beside class folders": (
+        WRAPPED | {"notes.csv": table("file,text", IN_WRAPPED + ",my pet #")},
+        pets(),
+    ),
+    "parts beside class folders": (
+        WRAPPED
+        | {"s.csv": table("file,split", IN_WRAPPED + ",{test,test,train,train,train,train}")},
+        pets(2) | pets(1, "test"),
+    ),
+    "tables that overlap": (
+        FLAT
+        | {"all.csv": table("file,label", "#.jpg,{cat,dog}")}
+        | {"test.csv": table("file,label", "#.jpg,{cat,dog}", 2)},
+        pets(2) | pets(1, "test"),
+    ),
+    "a column that marks the val part": (
+        FLAT | {"t.csv": table("file,label,is_valid", "#.jpg,{cat,dog},{1,1,0,0,0,0}")},
+        pets(2) | pets(1, "val"),
+    ),
+    "one-hot classes named like headings": (
+        FLAT | {"t.csv": table("file,index,target", "#.jpg,{1,0},{0,1}")},
+        {"train": {"index": 3, "target": 3}},
+    ),
+    "digits in the classes of file names": (
+        images("{F16,B52}_#.jpg"),
+        {"train": {"F16": 3, "B52": 3}},
+    ),
     "folds above the classes": (images("fold_{0,1}/{cat,dog}/#.png"), pets(6)),
     "years below the classes": (images("{cat,dog}/{2023,2024}/#.png"), pets(6)),
     "parts below the classes": (images("{cat,dog}/{train,test}/#.png"), pets(3, "train", "test")),
@@ -198,6 +231,12 @@ def test_two_readings_are_refused_with_an_option_for_each_that_works(tmp_path, p
     ("files", "words"),
     [
         (images("{IMG,DSC}_000#.jpg"), "no class folders"),
+        (images("{F16,F22,B52}_#.jpg"), "--label-from"),
+        (WRAPPED | {"c.csv": table("file,author", IN_WRAPPED + ",{a,b,c}")}, "c.csv labels"),
+        (
+            FLAT | {f"{name}.csv": table("file,label", f"#.jpg,{name}") for name in "ab"},
+            "a.csv labels 0.jpg as 'a', and b.csv as 'b'",
+        ),
         (FLAT | {"labels.xlsx": "PK"}, "Not used.*labels.xlsx"),
         (
             FLAT | {"m.csv": table("file,dx,sex", "#.jpg,{a,b},{f,m,m}")},
@@ -255,13 +294,16 @@ def test_parquet_files_give_their_images_class_names_and_parts(tmp_path):
     assert found(tmp_path / "data/train-0.parquet") == {"train": {"dog": 1, "cat": 2}}
 
 
-@pytest.mark.parametrize("form", ["columns", "label last", "no headings", "numbered", "one cell"])
+@pytest.mark.parametrize(
+    "form", ["columns", "label last", "no headings", "bare, label last", "numbered", "one cell"]
+)
 def test_a_table_of_pixels_is_read_row_by_row(tmp_path, form):
     pixels, names = noise(4, 9, 9), [f"pixel{n}" for n in range(81)]
     rows = [["label", *names], *([n % 2, *image.ravel()] for n, image in enumerate(pixels))]
     rows = {
         "label last": [[*row[1:], row[0]] for row in rows],
         "no headings": rows[1:],
+        "bare, label last": [[*row[1:], row[0]] for row in rows[1:]],
         "numbered": [["label", *range(81)], *rows[1:]],
         "one cell": [
             ["emotion", "pixels"],
@@ -318,6 +360,7 @@ def zip_without_a_stated_encoding(file, names, encoding, extra=False):
         (["café", "Löwe"], "cp437", False),
         (["café", "кошка"], "utf-8", False),
         (["猫", "鹿"], "utf-8", False),
+        (["żółw", "ёж", "20°C"], "utf-8", False),
         (["猫", "鹿"], "gbk", True),
     ],
 )
@@ -333,6 +376,8 @@ def test_zip_names_are_read_where_their_encoding_is_plain(tmp_path, names, encod
         (["狗", "鸟"], "gbk"),
         (["кот", "пёс"], "cp866"),
         (["café", "thé"], "cp1252"),
+        (["kočka", "pes"], "cp852"),
+        (["ネコ", "イヌ"], "shift_jis"),
     ],
 )
 def test_zip_names_in_doubt_are_refused(tmp_path, names, encoding):

@@ -65,7 +65,8 @@ def held_out_part(parts: Parts) -> str:
 def take(parts: Parts, name: str, labelling: Labelling) -> Listing:
     """One part. What was found is shown before any of its images is read."""
     images = parts[name]()
-    check_pattern(images, labelling.group)
+    if name == "train" or len(parts) == 1:  # Another part's files may be named in another way.
+        check_pattern(images, labelling.group)
     source, *unused = images.layout
     counts = np.bincount(images.labels, minlength=len(images.classes)).tolist()
     classes = [f"{label} ({count:,})" for label, count in zip(images.classes, counts, strict=True)]

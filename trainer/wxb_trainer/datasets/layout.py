@@ -4,14 +4,14 @@ The labels are, in this order: what --label-from or --label-column says; arrays;
 no table contradicts them; tables; file names. A label file is used, refused, or named as not used.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from wxb.errors import DataError
 from wxb.text import listing, unicode_name
 from wxb_trainer.datasets import cifar, idx, sidefiles
-from wxb_trainer.datasets.parts import Listing, Parts, Skipped, numbered, part_in
+from wxb_trainer.datasets.parts import PART_NAMES, Listing, Parts, Skipped, numbered, part_in
 from wxb_trainer.datasets.structure import Labels, Structure, Unclear
 from wxb_trainer.datasets.tables import pixels
 from wxb_trainer.datasets.tables.finder import Finder
@@ -42,9 +42,19 @@ def read_table(file: Path, labelling: Labelling, scratch: Scratch) -> Parts:
     if not (columns := table.label_columns(labelling.label_column)):
         raise table.unclear(labelling.label_column)
     found = _Found(file.parent if file.suffix != ".parquet" else scratch() / "embedded")
-    for entry in table.entries(columns):
-        found.add(entry._replace(part=entry.part or "train"), _source(table, columns))
-    return found.parts([], [])
+    entries = list(table.entries(columns))
+    tops = [entry.path.removeprefix(f"{file.parent}/").partition("/")[0] for entry in entries]
+    named = {top: PART_NAMES.get(top.lower()) for top in tops}
+    are_parts = (
+        len(named) > 1 and all(named.values()) and named.keys().isdisjoint(e.label for e in entries)
+    )
+    for entry, top in zip(entries, tops, strict=True):
+        part = entry.part or (named[top] if are_parts else "train")
+        found.add(entry._replace(part=part), _source(table, columns))
+    left = set(table.paths) - {entry.path for entry in entries}
+    return found.parts(
+        [Skipped(Path(str(path)).name, "It has no label.") for path in sorted(left, key=str)], []
+    )
 
 
 def read_folder(root: Path, labelling: Labelling, scratch: Scratch) -> Parts:
@@ -61,6 +71,10 @@ def read_folder(root: Path, labelling: Labelling, scratch: Scratch) -> Parts:
         for table in opened
         if not sidefiles.lacks_the_labels(table, root, opened, labelling.label_column)
     ]
+    homes = {t.file.parent for t in opened if t.file.suffix == ".parquet" and not tree.every_image}
+    if len(homes) > 1 and not all(part_in(home.name) for home in homes):
+        versions = listing(sorted(str(home.relative_to(root)) for home in homes))
+        raise DataError(f"{root.name} holds several data sets: {versions}. Give one's folder.")
     folders, by_paths, trouble = _by_paths(structure, tree, labelling.label_from)
     label_of = {path: label for each in by_paths.values() for path, label in each.of.items()}
     part_of = {
@@ -77,16 +91,9 @@ def read_folder(root: Path, labelling: Labelling, scratch: Scratch) -> Parts:
         )
         raise opened[0].unclear(labelling.label_column) if opened else nothing
     found = _Found(root if tree.every_image else scratch() / "embedded")
-    labelling_tables = sum(bool(columns) for _, columns in roles)
-    notes: dict[str, Entry] = {}
-    for table, columns in roles:
-        named = sidefiles.part_named(table, root) if labelling_tables > 1 else None
-        for entry in table.entries(columns) if columns is not None else []:
-            if columns:
-                part = entry.part or part_of.get(entry.path) or named or "train"
-                found.add(entry._replace(part=part), _source(table, columns))
-            else:
-                notes[entry.path] = entry
+    for entry, source in _merged([(t, c) for t, c in roles if c], part_of, root):
+        found.add(entry, source)
+    notes = {e.path: e for table, columns in roles if columns == [] for e in table.entries([])}
     listed = {entry.path for entries in found.entries.values() for entry in entries}
     used = {table.file for table, columns in roles if columns is not None}
     unused = [unicode_name(str(file.relative_to(root))) for file in files if file not in used]
@@ -112,6 +119,29 @@ def read_folder(root: Path, labelling: Labelling, scratch: Scratch) -> Parts:
             )
     skipped = [each for each in skipped if f"{root}/{each.filename}" not in listed]
     return found.parts(skipped, [_not_used(unused)] if unused else [])
+
+
+def _merged(
+    tables: list[tuple[Table, list[int]]], part_of: dict[str, str], root: Path
+) -> Iterator[tuple[Entry, str]]:
+    """Tables may overlap, as all.csv does with test.csv. An image's stated part then holds."""
+    rows: list[tuple[Entry, Table, str]] = []
+    for table, columns in tables:
+        named = sidefiles.part_named(table, root) if len(tables) > 1 else None
+        source = _source(table, columns)
+        for entry in table.entries(columns):
+            part = entry.part or part_of.get(entry.path) or named
+            rows.append((entry._replace(part=part), table, source))
+    first: dict[str, tuple[Entry, Table]] = {}
+    for entry, table, source in sorted(rows, key=lambda row: row[0].part is None):
+        earlier, other = first.setdefault(entry.path, (entry, table))
+        if other is not table and earlier.label != entry.label:
+            raise DataError(
+                f"{other.file.name} labels {Path(entry.path).name} as {earlier.label!r}, and "
+                f"{table.file.name} as {entry.label!r}. Give the right table itself as DATA."
+            )
+        if other is table or entry.part not in (None, earlier.part):
+            yield entry._replace(part=entry.part or "train"), source
 
 
 class _Found:

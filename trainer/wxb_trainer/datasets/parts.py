@@ -16,7 +16,7 @@ from wxb.text import unicode_name
 PART_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
-    **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
+    **dict.fromkeys(["test", "testing", "eval", "evaluation", "holdout"], "test"),
 }
 
 

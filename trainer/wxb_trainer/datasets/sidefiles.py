@@ -17,6 +17,7 @@ from wxb_trainer.options import Labelling
 DEPTH = 3
 _UNREADABLE = ".xlsx", ".xls", ".ods", ".mat", ".arrow"
 _PROSE = re.compile(r"(?i)readme|licen[sc]e|copying|notice")
+_GUESSES = re.compile(r"(?i)submission|^sample$|prediction|(?<![a-z])preds?(?![a-z])")
 _ABOUT_LABELS = re.compile(r"(?i)label|annot|class|meta|truth|train|val|test")
 
 
@@ -50,7 +51,7 @@ def _mentions_images(file: Path) -> bool:
 def about_images(
     file: Path, finder: Finder, tree: Folder, scratch: Callable[[], Path]
 ) -> Table | None:
-    if file.suffix.lower() in _UNREADABLE or "submission" in file.name.lower():
+    if file.suffix.lower() in _UNREADABLE or _GUESSES.search(file.stem):
         return None
     try:
         table = open_table(file, finder, scratch)
@@ -100,32 +101,38 @@ def role_of(
     columns = table.label_columns(labelling.label_column)
     if labelling.label_column:
         return columns or None
-    if labelling.label_from:
-        return [] if table.header.cells else None
-    if not table.candidates or (columns and not any(row.cell(columns[0]) for row in table.body)):
-        return None
+    only_notes: list[int] | None = [] if table.header.cells else None
     known = [
         (label_of[p], row) for p, row in zip(table.paths, table.body, strict=True) if p in label_of
     ]
-    in_folders = [labels for labels in by_paths.values() if len(labels.classes) > 1]
-    [home] = [folder for folder in tree.down_to(DEPTH) if folder.path == str(table.file.parent)]
-    is_beside_one_folder = len(home.filled) < 2 and home.name not in label_of.values()
-    if columns and is_beside_one_folder and table.file.suffix.lower() == ".csv":
-        return columns
+    if labelling.label_from or (known and table.has_only_notes):
+        return only_notes
+    if not table.candidates or (columns and not any(row.cell(columns[0]) for row in table.body)):
+        return None
     if known and any(
         _agrees([(label, row.cell(c)) for label, row in known]) for c in columns or table.candidates
     ):
-        return [] if table.header.cells else None
+        return only_notes
+    in_folders = [labels for labels in by_paths.values() if len(labels.classes) > 1]
     if not any(path in labels.of for labels in in_folders for path in table.paths):
+        is_unlabelled = part_named(table, Path(tree.path)) == "test" and _is_constant(
+            table, columns
+        )
         if not columns and (table.header.cells or not known):
             raise table.unclear(None)
-        return columns or None
+        return None if is_unlabelled else columns or None
     if len(columns) > 1 and all(
         entry.label == label_of.get(entry.path) for entry in table.entries(columns)
     ):
         return []
+    [home] = [folder for folder in tree.down_to(DEPTH) if folder.path == str(table.file.parent)]
     if home.name in label_of.values() or not (columns or table.header.cells):
         return None
+    if all(_names_each_image(table, column) for column in table.candidates):
+        return None
+    # labels.csv beside images/, whose own folders may be cameras or days.
+    if len(home.filled) < 2 and table.is_plainly_labels and 2 * len(known) >= len(label_of):
+        return columns
     path, label = next(iter(in_folders[0].of.items()))
     folders = option_for(
         unicode_name(path.removeprefix(tree.path)).partition(f"/{label}/")[0].count("/")
@@ -150,3 +157,14 @@ def _agrees(pairs: list[tuple[str, str]]) -> bool:
     return all(
         re.sub(r"\W|_", "", a).casefold() == re.sub(r"\W|_", "", b).casefold() for a, b in distinct
     )
+
+
+def _is_constant(table: Table, columns: list[int]) -> bool:
+    """A competition's test table may have a placeholder, such as 0, for every label."""
+    values = {row.cell(column) for row in table.body for column in columns}
+    return len(table.body) > 1 and len(values) == 1 and values < {"0", "-1", "?", "unknown"}
+
+
+def _names_each_image(table: Table, column: int) -> bool:
+    """As captions and ids do, and classes do not."""
+    return len({row.cell(column) for row in table.body}) > max(5, 0.9 * len(table.body))

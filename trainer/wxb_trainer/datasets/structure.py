@@ -12,7 +12,7 @@ from wxb_trainer.datasets.names import ROBOFLOW, captured
 from wxb_trainer.datasets.parts import Skipped, part_in, words
 from wxb_trainer.datasets.walk import Folder
 
-_IMAGES = "images?|imgs?|jpe?g ?images|photos|pictures|data|dataset|raw|rgb"
+_IMAGES = "images?|imgs?|jpe?g ?images|photos|pictures|data|dataset"
 _CONTAINER = re.compile(f"(train |all )?({_IMAGES})")
 _COMPANION = re.compile(
     r".*\b(annotations?|masks?|labels?|trimaps?|segmentations?"
@@ -199,7 +199,9 @@ class Structure:
         is_telling = not any(
             _CAMERA.fullmatch(name) or re.search(r"\d{3}|\d\D+\d", name) for name in counts
         )
-        if is_telling and 2 <= len(counts) <= len(of) / 3:
+        # The first number is part of the class in F16_1 and F22_1, but not in cat_1_1 and cat_2_1.
+        is_clear = len({re.sub(r"[\d\W_]", "", name) for name in counts}) == len(counts)
+        if is_telling and is_clear and 2 <= len(counts) <= len(of) / 3 and 1 not in counts.values():
             return Labels(of, [], "their file names")
         if not of:
             raise Unclear(f"The folder {folder.name!r} has no images.")
@@ -270,4 +272,5 @@ def _is_copy_of(folder: Folder, others: list[Folder]) -> bool:
 
 def _name_without_number(path: str) -> str:
     stem = ROBOFLOW.sub("", unicode_name(path.rpartition("/")[2])).rpartition(".")[0]
-    return re.sub(r"^[\d\W_]+|[\d\W_]+$", "", stem)
+    stem = re.sub(r"(?i)( -)? copy( \(?\d+\)?)?$|(?<=\d) ?\(\d+\)$", "", stem)
+    return re.sub(r"^[\d\W_]+|[\W_]*\d+\W*$", "", stem)

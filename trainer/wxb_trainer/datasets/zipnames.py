@@ -43,13 +43,13 @@ def _encoding_of(names: list[bytes], title: str) -> str:
     encoding, text = "cp437", b"\n".join(names).decode("cp437")
     with suppress(UnicodeDecodeError):
         encoding, text = "utf-8", b"\n".join(names).decode()
-        if (
-            max(text, default="") >= "\u0800"
-        ):  # Other encodings hardly ever pass as three bytes of it.
+        # Two bytes of an East Asian encoding can pass as UTF-8, but both are then from 0xA1.
+        if max(text, default="") >= "\u0800" or re.search(b"[\x80-\xa0]", b"".join(names)):
             return encoding
     folders = {name for line in text.split("\n") for name in re.split(r"[/\\]", line)[:-1]}
     for name in sorted(folders):
-        if not all(_is_word(word, encoding) for word in re.findall(r"[A-Za-z\x80-\uffff]+", name)):
+        words = re.findall(r"[A-Za-z\x80-\uffff]+", unicodedata.normalize("NFC", name))
+        if not all(map(_is_utf8_word if encoding == "utf-8" else _is_cp437_word, words)):
             raise DataError(
                 f"{title} does not state the encoding of its names, and {name!r} does not look "
                 "like the right reading. Unpack it where it was made, or with unzip -O and its "
@@ -58,11 +58,18 @@ def _encoding_of(names: list[bytes], title: str) -> str:
     return encoding
 
 
-def _is_word(word: str, encoding: str) -> bool:
-    letters = unicodedata.normalize("NFC", word)
-    if letters.isascii():
-        return True
-    scripts = {unicodedata.name(letter, "?").split()[0] for letter in letters}
-    if scripts == {"LATIN"}:  # With accents, but not of them alone.
-        return sum(letter.isascii() for letter in letters) >= len(letters) / 3
-    return encoding == "utf-8" and len(scripts) == 1 and letters.isalpha() and len(letters) > 2
+def _is_utf8_word(word: str) -> bool:
+    scripts = {unicodedata.name(letter, "?").split()[0] for letter in word}
+    is_one_script = len(scripts) == 1 and scripts != {"LATIN"} and word.isalpha() and len(word) > 2
+    return is_one_script or bool(re.search("[A-Za-z]", word))
+
+
+def _is_cp437_word(word: str) -> bool:
+    """With common accents, but not of them alone, and with capitals where they belong."""
+    accents = [letter for letter in word.lower() if not letter.isascii()]
+    is_cased = word.istitle() or word.islower() or word.isupper()
+    return not accents or (
+        is_cased
+        and set(accents) <= set("áàâäåæçéèêëíîïñóôöúùûüß")
+        and len(accents) <= 2 * len(word) / 3
+    )

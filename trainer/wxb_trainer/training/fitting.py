@@ -91,6 +91,8 @@ def _held_out(problem: Problem, seed: int) -> _HeldOut:
     if usable.any():
         return _HeldOut("the val part", [usable], images.is_val)
     method, folds = splits.held_out(images.labels[trained], groups[trained], seed)
+    if images.val:
+        method += ", since the val part has only copies of training images, or other classes"
     folds = [np.pad(fold, (0, images.val)) for fold in folds]
     return _HeldOut(method, folds, np.any(folds, axis=0))
 

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,9 +14,13 @@ from wxb.text import listing
 from wxb_trainer.datasets.parts import part_in, words
 from wxb_trainer.datasets.tables.finder import Finder, has_image_suffix
 from wxb_trainer.datasets.tables.rows import Row, readings
+from wxb_trainer.datasets.tables.values import NO_VALUE, Spellings, is_number, plainly
 
 _LABEL = re.compile("labels?|class( name)?|category|target|choices?")
-_PART = re.compile("split|part|set|subset|usage")
+_SCORE = re.compile("score|probability|confidence")
+_PART = re.compile(
+    "((data|train test) ?)?(split|part|set|subset|usage|partition|phase)|is val(id)?"
+)
 _GROUP = re.compile("group( id)?")
 _FILE = re.compile(r"((image|img|file|photo) ?(name|path|id)?|path|name)|(id)")
 _BOOKKEEPING = re.compile(
@@ -25,7 +28,6 @@ _BOOKKEEPING = re.compile(
 )
 _CONTROL = re.compile("[\x00-\x1f]")
 _SEVERAL = re.compile(r"""\[["'].*,.*\]|\{".*""")
-_NO_VALUE = {"", "NaN", "nan", "NULL", "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!"}
 _FLAGS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1}
 
 
@@ -65,10 +67,27 @@ class Table:
         """The columns that could hold the labels."""
         used = {column for row in self.body for column, cell in enumerate(row.cells) if cell}
         columns = sorted(used - {self.files, self._part_column})
+        if self._is_one_hot(columns):  # Then "index" or "target" is a class like any other.
+            return columns
         for unlikely in _BOOKKEEPING if self.header.cells else None, _GROUP:
             kept = [c for c in columns if not (unlikely and unlikely.fullmatch(self._heading(c)))]
             columns = kept or columns
         return columns
+
+    @property
+    def has_only_notes(self) -> bool:
+        """It gives parts or groups, and nothing else."""
+        are_groups = [_GROUP.fullmatch(self._heading(column)) for column in self.candidates]
+        return all(are_groups) and (bool(are_groups) or self._part_column is not None)
+
+    @property
+    def is_plainly_labels(self) -> bool:
+        """And not a model's guesses, nor some other fact about each image."""
+        columns, headings = self.label_columns(None), map(self._heading, self.candidates)
+        if not columns or any(map(_SCORE.fullmatch, headings)):
+            return False
+        is_named = _LABEL.fullmatch(self._heading(columns[0]))
+        return bool(is_named) or len(columns) > 1 or not self.header.cells
 
     def column(self, name: str) -> int | None:
         spellings = [
@@ -83,6 +102,8 @@ class Table:
         if name is not None:
             return [] if (column := self.column(name)) is None else [column]
         columns = self.candidates
+        if self._is_one_hot(columns):
+            return columns
         named = [column for column in columns if _LABEL.fullmatch(self._heading(column))]
         if len(named) > 1:  # A labelling tool's own guesses stand beside the person's answers.
             named = [
@@ -91,9 +112,9 @@ class Table:
         if named or len(columns) < 2:
             return (named or columns) if len(named) < 2 else []
         if self.header.cells:
-            are_flags = all(row.cell(c).lower() in _FLAGS for row in self.body for c in columns)
-            return columns if are_flags else []
-        wordy = [c for c in columns if not all(_is_number(row.cell(c)) for row in self.body)]
+            flags = [row.cell(c).lower() in _FLAGS for row in self.body for c in columns]
+            return columns if sum(flags) > 0.9 * len(flags) else []
+        wordy = [c for c in columns if not all(is_number(row.cell(c)) for row in self.body)]
         return wordy if len(wordy) == 1 else []
 
     def unclear(self, name: str | None) -> DataError:
@@ -115,7 +136,7 @@ class Table:
 
     def entries(self, columns: Sequence[int]) -> Iterator[Entry]:
         """With no `columns`, only the parts and the groups are wanted."""
-        spellings: dict[str | float, str] = {}
+        spellings = Spellings(self.file)
         groups = [
             c
             for c in range(len(self.header.cells))
@@ -132,23 +153,28 @@ class Table:
                 raise self._fault(row, "has no usable file")
             part = None if self._part_column is None else self._part(row, self._part_column)
             label = self._label(row, columns) if columns else ""
-            if columns and label in _NO_VALUE and (part == "test" or len(columns) > 1):
-                continue  # Test images often come with no labels.
-            if columns and (label in _NO_VALUE or _CONTROL.search(label)):
+            may_lack = part == "test" or len(columns) > 1 or self.file.suffix.lower() == ".json"
+            if columns and label in NO_VALUE and may_lack:
+                continue  # Test images, and a labelling tool's unfinished tasks, have no labels.
+            if columns and (label in NO_VALUE or _CONTROL.search(label)):
                 raise self._fault(row, "has no usable label")
-            if (usual := spellings.setdefault(_plainly(label), label)) != label:
-                raise DataError(
-                    f"{self.file.name}, line {row.line}, has the label {label!r}, and an earlier "
-                    f"line has {usual!r}. Spell them alike if they are one class, or more "
-                    "differently if not."
-                )
+            spellings.check(label, row.line)
             group = row.cell(groups[0]) if groups else ""
-            yield Entry(path, label, part, "" if group in _NO_VALUE else str(_plainly(group)))
+            yield Entry(path, label, part, "" if group in NO_VALUE else str(plainly(group)))
 
     @cached_property
     def _part_column(self) -> int | None:
         columns = (c for c in range(len(self.header.cells)) if _PART.fullmatch(self._heading(c)))
-        return next((c for c in columns if any(part_in(row.cell(c)) for row in self.body)), None)
+        return next((c for c in columns if any(self._part_or_none(r, c) for r in self.body)), None)
+
+    def _is_one_hot(self, columns: list[int]) -> bool:
+        marks = ([_FLAGS.get(row.cell(c).lower(), 2) for c in columns] for row in self.body)
+        return len(columns) > 1 and bool(self.header.cells) and all(sum(m) == 1 for m in marks)
+
+    def _part_or_none(self, row: Row, column: int) -> str | None:
+        if self._heading(column).startswith("is "):
+            return {0: "train", 1: "val"}.get(_FLAGS.get(row.cell(column).lower(), 2))
+        return part_in(row.cell(column))
 
     def _heading(self, column: int) -> str:
         """In plain words. One in another script is left as it is."""
@@ -156,13 +182,15 @@ class Table:
         return " ".join(words(heading)) or heading
 
     def _part(self, row: Row, column: int) -> str:
-        if part := part_in(row.cell(column)):
+        if part := self._part_or_none(row, column):
             return part
         raise self._fault(row, "has no usable part (train, val or test)")
 
     def _label(self, row: Row, columns: Sequence[int]) -> str:
         label = row.cell(columns[0])
         if len(columns) > 1:
+            if not all(row.cell(c).lower() in _FLAGS for c in columns):
+                raise self._fault(row, "has a mark that is neither 0 nor 1")
             marked = [self.header.cell(c) for c in columns if _FLAGS[row.cell(c).lower()]]
             if len(marked) != 1:
                 raise self._fault(
@@ -272,17 +300,3 @@ def _file_column(file: Path, header: Row, body: list[Row], rivals: list[int]) ->
             f"{file.name} has several columns that name images. Head the right one 'file'."
         )
     return best[0]
-
-
-def _plainly(label: str) -> str | float:
-    """The same for ship, Ship and ship., or for 1 and 1.0. Single letters keep their case."""
-    text = unicodedata.normalize("NFKC", label).rstrip(".") or label
-    if _is_number(text):
-        return float(text)
-    return text.casefold() if len(text) > 1 else text
-
-
-def _is_number(text: str) -> bool:
-    with suppress(ValueError):
-        return abs(float(text)) < 2**53 and "_" not in text
-    return False
