@@ -360,7 +360,8 @@ def zip_without_a_stated_encoding(file, names, encoding, extra=False):
         (["café", "Löwe"], "cp437", False),
         (["café", "кошка"], "utf-8", False),
         (["猫", "鹿"], "utf-8", False),
-        (["żółw", "ёж", "20°C"], "utf-8", False),
+        (["żółw", "20°C"], "utf-8", False),
+        (["кот", "ёж"], "utf-8", False),
         (["猫", "鹿"], "gbk", True),
     ],
 )
