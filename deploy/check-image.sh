@@ -62,7 +62,7 @@ else
     }
     train() {
         buildah run --user 0:0 -v "$work/data:/data:ro" -v "$work/models:/app/models" \
-            -v $certificates:$certificates:ro -e REQUESTS_CA_BUNDLE=$certificates \
+            -v "$certificates:$certificates:ro" -e "REQUESTS_CA_BUNDLE=$certificates" \
             "$container" -- train-as-owner /data "$@"
     }
 fi
