@@ -11,7 +11,7 @@ from wxb_trainer.parallel import matmul, slices
 
 _UNFAMILIAR_SHARE = 0.02
 _NOISE = 0.35  # Smoothness. Noise stays below it even once it has been scaled down.
-_SAMPLE_VALUES, _MOST_PIXELS, _MOST_FEATURES = 6_000_000, 800, 5000
+_SAMPLE_VALUES, _MOST_PIXELS, _MOST_FEATURES = 6_000_000, 800, 2048
 # One threshold at 90% would need 1.28. We try every one and keep the best, which spends the rest.
 _Z = 1.45
 
