@@ -280,16 +280,19 @@ def test_a_job_that_ends_before_the_loop_looks_again_is_finished_once(monkeypatc
         yield Expect(1)
         return "answer"
 
+    finished = []
+
     async def run():
-        finished = []
         scheduler = Scheduler(finished.append, 0)
         scheduler.submit(Task(job(), {keys.STARTED: time.perf_counter()}, None))
         for _ in range(5):
             scheduler.run_ready()
             await asyncio.sleep(0)
-        return [task.result for task in finished]
 
-    assert asyncio.run(run()) == ["answer"]
+    thread = threading.Thread(target=asyncio.run, args=[run()])  # Playwright has this one's loop.
+    thread.start()
+    thread.join()
+    assert [task.result for task in finished] == ["answer"]
 
 
 def test_clients_that_read_get_whole_answers_however_small_the_budget(tmp_path):
