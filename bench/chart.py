@@ -21,7 +21,7 @@ def draw(rows: list[Row], file: Path) -> None:
         note = f"  {ratio:.1f}×  {row.peer}".replace("`", "")
         axes.text(max(1, *row.ratios), place, note, va="center", fontsize=8.5)
     axes.set_yticks(range(len(hardest)), [row.work.replace("`", "") for row in hardest], size=9)
-    axes.set(xscale="log", xlim=(0.7, 1000), ylim=(len(hardest) - 0.5, -0.5))
+    axes.set(xscale="log", xlim=(0.5, 200), ylim=(len(hardest) - 0.5, -0.5))
     axes.set_xticks(ticks := [1, 2, 5, 10, 25, 100], [f"{tick}×" for tick in ticks])
     axes.set_title("How many times better wxb does than the best peer", loc="left", size=11)
     axes.axvline(1, color="#1c2330", linewidth=0.8)

@@ -1,6 +1,7 @@
 """Training and serving on real photos, beside the usual ways of doing it in torch."""
 
 import json
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -73,9 +74,11 @@ def servers(photos: Path, rounds: int) -> Iterator[Row]:
             with running(name, work, file, ENCODER=kind) as server:
                 if name == "wxb":
                     verify(server.url, work)
-                loads = [
-                    load(server.url, work, 16, 5, checked=name == "wxb") for _ in range(1 + rounds)
-                ]
+                loads = []
+                for seconds in 3, *[6] * rounds:  # The first only warms the server up.
+                    loads.append(load(server.url, work, 16, seconds, checked=name == "wxb"))
+                    # wrk leaves 16 requests behind, whose work must not fall into the next round.
+                    time.sleep(min(4, 24 / (loads[-1].images_a_second + 1)))
                 rates[name] = [each.images_a_second for each in loads[1:]]
                 megabytes[name] = [server.megabytes()]
         yield from compare(f"One photo, {kind}", "images/s", rates)

@@ -9,6 +9,7 @@ from fastai.vision.all import (
     Resize,
     accuracy,
     get_image_files,
+    parent_label,
     set_seed,
     vision_learner,
 )
@@ -19,8 +20,9 @@ SETTINGS = "resnet18.tv_in1k", 4, 1e-2, 16
 
 def fine_tune(train, weights, epochs, rate, batch, held_out=0.0):
     set_seed(0)
-    data = ImageDataLoaders.from_folder(
-        train, valid_pct=held_out, seed=0, item_tfms=Resize(224), bs=batch, num_workers=0
+    options = {"valid_pct": held_out, "seed": 0, "bs": batch, "num_workers": 0}
+    data = ImageDataLoaders.from_path_func(
+        train, get_image_files(train), parent_label, item_tfms=Resize(224), **options
     )
     learner = vision_learner(data, weights, metrics=accuracy)
     with learner.no_bar(), learner.no_logging():

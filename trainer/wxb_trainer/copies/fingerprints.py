@@ -12,6 +12,7 @@ from wxb_trainer.copies.groups import find_groups
 from wxb_trainer.copies.likeness import Lens, unit
 from wxb_trainer.copies.marks import EVEN, WIDTH, Marks
 from wxb_trainer.datasets.names import Names
+from wxb_trainer.parallel import slices
 
 Fingerprint = Mapping[str, NDArray[Any]]
 
@@ -31,8 +32,11 @@ class Seen(NamedTuple):
 
 def fingerprint(lens: Lens, vectors: Floats, labels: Integers, names: Names) -> Fingerprint:
     bits = 6 if len(vectors) <= _FINE_UP_TO else 3
-    spread = np.sqrt(np.square(vectors).mean(axis=0)) + 1e-3
-    levels = _levels(vectors[np.argsort(labels, kind="stable")], spread, bits)
+    spread = np.sqrt(np.square(vectors[:: 1 + len(vectors) // 50_001]).mean(axis=0)) + 1e-3
+    order = np.argsort(labels, kind="stable")
+    levels = np.concatenate(
+        [_levels(vectors[order[some]], spread, bits) for some in slices(len(order), 4096)]
+    )
     return {
         "fingerprint_lens": np.array([*lens, spread], np.float32),
         "fingerprint_outlines": np.packbits([levels >> bit & 1 for bit in range(bits)], axis=None),

@@ -31,6 +31,15 @@ class Lens(NamedTuple):
         return cls(centre, 1 / (spread + 1.5 * np.median(spread) + 1e-3))
 
     def vectors(self, marks: Marks) -> Floats:
+        vectors = np.empty(marks["outline"].shape, np.float32)
+
+        def fill(some: slice) -> None:
+            vectors[some] = self._vectors(marks[some])
+
+        list(each(fill, slices(len(marks), _ROWS_AT_A_TIME)))
+        return vectors
+
+    def _vectors(self, marks: Marks) -> Floats:
         vectors = _normalised(marks)
         vectors -= self.centre
         vectors *= self.scale
