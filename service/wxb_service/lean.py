@@ -1,6 +1,6 @@
 """Flask, less some per-request work that gives the same result each time.
 
-Every override behaves as stock Flask does, rests on public names only, and earns its place:
+Every override behaves as stock Flask does, and rests on public names only.
 docs/benchmarks.md has what each is worth.
 """
 
