@@ -13,7 +13,6 @@ from unittest.mock import patch
 import flask
 import msgspec
 import numpy as np
-from flask.sessions import SecureCookieSessionInterface
 from PIL import Image
 from werkzeug.test import EnvironBuilder
 
@@ -121,9 +120,6 @@ def lean(images: Bytes) -> Iterator[str]:
             "json_answer",
             lambda value: flask.Response(msgspec.json.encode(value)),
         ),
-        "the remembered blueprints": (app, "request_class", flask.Request),
-        "the shared empty session": (app, "session_interface", SecureCookieSessionInterface()),
-        "the remembered ensure_sync": (app, "ensure_sync", partial(flask.Flask.ensure_sync, app)),
     }
 
     def microseconds(name: str) -> float:

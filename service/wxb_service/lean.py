@@ -13,7 +13,6 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 import flask
 import msgspec
-from flask.sessions import NullSession, SecureCookieSession, SecureCookieSessionInterface
 from werkzeug.routing import MapAdapter
 
 _STATUS_LINES = {status.value: f"{status.value} {status.phrase.upper()}" for status in HTTPStatus}
@@ -61,38 +60,10 @@ def with_headers(response: flask.Response, headers: list[tuple[str, str]]) -> in
     return response.status_code
 
 
-class _Request(flask.Request):
-    """Flask asks for the blueprints three times a request, and works them out each time."""
-
-    @property
-    def blueprints(self) -> list[str]:
-        return _blueprints(self.url_rule.endpoint) if self.url_rule else []
-
-
-@lru_cache(maxsize=256)
-def _blueprints(endpoint: str) -> list[str]:
-    """The endpoint a.b.view belongs to a.b and to a."""
-    names = endpoint.split(".")
-    return [".".join(names[:end]) for end in range(len(names) - 1, 0, -1)]
-
-
-class _Sessions(SecureCookieSessionInterface):
-    """With no secret key, every request's session is the same empty, unchangeable one."""
-
-    _NONE = NullSession()
-
-    def open_session(self, app: flask.Flask, request: flask.Request) -> SecureCookieSession | None:
-        return super().open_session(app, request) if app.config["SECRET_KEY"] else self._NONE
-
-
 class LeanFlask(flask.Flask):
-    request_class = _Request
-    session_interface = _Sessions()
-
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._adapters: dict[tuple[Any, ...], MapAdapter] = {}
-        self.ensure_sync = lru_cache(maxsize=256)(self.ensure_sync)  # type: ignore[method-assign]
 
     def create_url_adapter(self, request: flask.Request | None) -> MapAdapter | None:
         """Requests for one address share Flask's adapter, and the route that it matched."""
