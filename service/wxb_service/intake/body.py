@@ -40,7 +40,7 @@ def read_body(request: flask.Request, limits: Limits) -> Body:
         request.max_content_length = limit + 1
         if len(data := request.get_data(cache=False)) > limit:
             raise too_large(limit)
-    encoding = environ.get("HTTP_CONTENT_ENCODING")
+    encoding = environ.get("HTTP_CONTENT_ENCODING", "")
     return Body(data, environ.get("CONTENT_TYPE", ""), bool(encoding) and _is_compression(encoding))
 
 
@@ -62,8 +62,8 @@ def too_large(limit: int) -> WxbError:
     return WxbError(message, "request_too_large", 413)
 
 
-def _is_compression(header: str | None) -> bool:
-    names = [name.strip().lower() for name in (header or "").split(",")]
+def _is_compression(header: str) -> bool:
+    names = [name.strip().lower() for name in header.split(",")]
     applied = [name for name in names if name not in ("", "identity")]
     if applied not in ([], ["gzip"], ["x-gzip"], ["deflate"]):
         message = f"Content-Encoding {header!r} is not supported. Use gzip, deflate or none."

@@ -42,7 +42,7 @@ def read_table(file: Path, labelling: Labelling, scratch: Scratch) -> Parts:
     if not (columns := table.label_columns(labelling.label_column)):
         raise table.unclear(labelling.label_column)
     found = _Found(file.parent if file.suffix != ".parquet" else scratch() / "embedded")
-    entries = list(table.entries(columns))
+    entries, source = list(table.entries(columns)), _source(table, columns)
     tops = [entry.path.removeprefix(f"{file.parent}/").partition("/")[0] for entry in entries]
     named = {top: PART_NAMES.get(top.lower()) for top in tops}
     are_parts = (
@@ -50,7 +50,7 @@ def read_table(file: Path, labelling: Labelling, scratch: Scratch) -> Parts:
     )
     for entry, top in zip(entries, tops, strict=True):
         part = entry.part or (named[top] if are_parts else "train")
-        found.add(entry._replace(part=part), _source(table, columns))
+        found.add(entry._replace(part=part), source)
     left = set(table.paths) - {entry.path for entry in entries}
     return found.parts(
         [Skipped(Path(str(path)).name, "It has no label.") for path in sorted(left, key=str)], []

@@ -140,9 +140,10 @@ def _validate(
         judged(answers, truths),
     )
     figures = summarise(model, outcomes, cross_validated=len(folds) > 1)
-    own = softmax(scores[held] / (1 if model.has_probabilities else temperature))[
-        np.arange(len(labels)), labels
-    ]
+    probabilities = plain.probabilities
+    if probabilities is None:
+        probabilities = softmax(plain.scores / temperature)
+    own = probabilities[np.arange(len(labels)), labels]
     validation = Validation(
         **structs.asdict(figures), method=held_out.method, suspects=int((own < 0.05).sum())
     )
