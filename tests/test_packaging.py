@@ -69,7 +69,7 @@ def test_an_installed_copy_serves_and_trains(request, tmp_path, source):
 
 def test_the_short_cuts_are_optional(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "import sys; sys.modules.update(pyspng=None, simplejpeg=None)"
+        "import sys; sys.modules.update(deflate=None, pyspng=None, simplejpeg=None)"
     )
     expected = wxb_json("predict", "cifar10-svm", SHIP)
     assert wxb_json("predict", "cifar10-svm", SHIP, PYTHONPATH=tmp_path) == expected

@@ -70,16 +70,16 @@ def score_files(
         try:
             if isinstance(image, ImageError):
                 raise image
-            pixels, resized_from = image.decode()
+            picture = image.decode()
         except ImageError as error:
             outcomes.append(error.bare())
         else:
-            outcomes.append(resized_from)
-            waiting.append(pixels)
+            outcomes.append(picture.resized_from)
+            waiting.append(picture.pixels)
         if len(waiting) == at_a_time:
             parts.append(costs.answers(model, np.array(waiting)))
             waiting = []
-        if not waiting or isinstance(image, ImageError) or image.format:
+        if not waiting or isinstance(image, ImageError) or not image.short_cut:
             yield None
     if waiting or not parts:
         parts.append(costs.answers(model, np.array(waiting, np.uint8).reshape(-1, *model.shape)))

@@ -216,7 +216,9 @@ def without_the_short_cut(data, shape=RGB):
 @pytest.mark.parametrize("shape", [RGB, (28, 28, 1), (17, 3, 3), (1, 1, 3), (9, 33, 3)])
 def test_the_short_cut_gives_pillows_pixels(format, shape):
     data = encoded(noise(*shape) if shape[2] == 3 else noise(*shape[:2]), format)
-    assert plain.decoder(data, shape, 10**6)().tobytes() == without_the_short_cut(data, shape)
+    assert plain.decoder(data, shape, 10**6)(data, shape).tobytes() == without_the_short_cut(
+        data, shape
+    )
 
 
 @settings(max_examples=2000)

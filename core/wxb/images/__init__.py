@@ -2,9 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable
-from functools import partial
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 from msgspec import Struct
@@ -23,7 +21,7 @@ ImageLike = File | Image.Image | NDArray[Any]
 """An encoded file's bytes, path or open file, a PIL image, or a uint8 array of H×W or H×W×C."""
 
 
-class Picture(NamedTuple):
+class Picture(Struct, frozen=True, gc=False):
     pixels: Bytes
     resized_from: tuple[int, int] | None
     """The upright width and height, if they were not the model's."""
@@ -32,14 +30,17 @@ class Picture(NamedTuple):
 class Opened(Struct, frozen=True, gc=False):
     """An image of which only the header has been read."""
 
-    format: str | None
-    """None for a plain file of the model's own size."""
-    size: int
-    """In bytes."""
+    data: bytes
+    rule: Rule
+    max_pixels: int
+    short_cut: plain.Decoder | None
+    """For a plain file of the model's own size."""
     area: int
     decoded_area: int
     """Less than the area for a JPEG, which is decoded at a reduced size."""
-    decode: Callable[[], Picture]
+
+    def decode(self) -> Picture:
+        return _decode(self.data, self.rule, self.max_pixels, self.short_cut)
 
 
 def open_image(data: bytes, rule: Rule, max_pixels: int = Limits.image_pixels) -> Opened:
@@ -47,16 +48,14 @@ def open_image(data: bytes, rule: Rule, max_pixels: int = Limits.image_pixels) -
 
     No decoder is kept open meanwhile: a batch of a thousand would hold too much.
     """
-    quick = plain.decoder(data, rule.shape, max_pixels)
-    decode = partial(_decode, data, rule, max_pixels, quick)
-    if quick:
+    if short_cut := plain.decoder(data, rule.shape, max_pixels):
         area = rule.shape[0] * rule.shape[1]
-        return Opened(None, len(data), area, area, decode)
+        return Opened(data, rule, max_pixels, short_cut, area, area)
     image = formats.open_file(data, max_pixels, rule.draft_side)
     area = image.width * image.height
     if image.format == "JPEG" and "progressive" not in image.info:
         image.draft(None, (rule.draft_side,) * 2)
-    return Opened(formats.format_of(data), len(data), area, image.width * image.height, decode)
+    return Opened(data, rule, max_pixels, None, area, image.width * image.height)
 
 
 def read_image(source: ImageLike, rule: Rule, max_pixels: int = Limits.image_pixels) -> Picture:
@@ -120,8 +119,8 @@ def from_array(array: NDArray[Any]) -> Image.Image:
     return Image.fromarray(array)
 
 
-def _decode(data: bytes, rule: Rule, max_pixels: int, quick: plain.Decoder | None) -> Picture:
-    if quick and (pixels := quick()) is not None:
+def _decode(data: bytes, rule: Rule, max_pixels: int, short_cut: plain.Decoder | None) -> Picture:
+    if short_cut and (pixels := short_cut(data, rule.shape)) is not None:
         return Picture(pixels, None)
     return _fit(formats.open_whole(data, max_pixels, rule.draft_side), rule, ours=True)
 

@@ -14,13 +14,18 @@ from PIL import Image
 from wxb.answers import Answers
 from wxb.arrays import Bytes
 from wxb.images import Opened, Rule, read_image
+from wxb.images.formats import format_of
 from wxb.model import Model
 from wxb.results import ClassScore
 
 # Decoding costs in units of one pixel of a PNG: to start, for each decoded pixel, for each byte.
 _PLAIN = 1000, 1, 0
 _USUAL = 6000, 1, 0.5
-_SLOW = dict.fromkeys(["AVIF", "HEIC"], (1_000_000, 4, 10)) | {"WebP": (20_000, 2, 4)}
+_SLOW: dict[str | None, tuple[float, float, float]] = {
+    "AVIF": (1_000_000, 4, 10),
+    "HEIC": (1_000_000, 4, 10),
+    "WebP": (20_000, 2, 4),
+}
 _SIDE = 128
 
 _scoring: WeakKeyDictionary[Model, float] = WeakKeyDictionary()
@@ -52,16 +57,14 @@ def answers(model: Model, pixels: Bytes) -> Answers:
     """Score images, and correct a cost that was measured while the machine was throttled."""
     start = perf_counter()
     scored = model.answers(pixels)
-    if (seconds := (perf_counter() - start) / max(1, len(pixels))) < scoring(model) / 2 and len(
-        pixels
-    ):
+    if len(pixels) and (seconds := (perf_counter() - start) / len(pixels)) < scoring(model) / 2:
         _scoring[model] = seconds
     return scored
 
 
 def decoding(image: Opened) -> float:
-    start, a_pixel, a_byte = _SLOW.get(image.format, _USUAL) if image.format else _PLAIN
-    return (start + a_pixel * image.decoded_area + a_byte * image.size) * _machine().a_pixel
+    start, a_pixel, a_byte = _PLAIN if image.short_cut else _SLOW.get(format_of(image.data), _USUAL)
+    return (start + a_pixel * image.decoded_area + a_byte * len(image.data)) * _machine().a_pixel
 
 
 def writing(classes: int) -> float:
