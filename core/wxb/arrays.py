@@ -14,5 +14,5 @@ Shape = tuple[int, int, int]
 
 def times(x: Floats, rows: Floats) -> Floats:
     """x·rowsᵀ. For a few x, a matrix product spends most of its time in rearranging `rows`."""
-    product: Floats = np.vecdot(x[:, None], rows) if len(x) <= 8 else x @ rows.T
+    product: Floats = np.matvec(rows, x) if len(x) <= 8 else x @ rows.T
     return product

@@ -46,8 +46,7 @@ class Model:
         scores = times(x, self.W) + self.b
         if self.subspace is None or smoothness is None:
             return answer(scores, self.header)
-        step = self.subspace.step
-        likeness = self.subspace.likeness(x[:, ::step] + self.features.mean[::step])
+        likeness = self.subspace.likeness(x[:, :: self.subspace.step] + self._mean_looked_at)
         return answer(scores, self.header, Looks(likeness, smoothness))
 
     def answers(self, pixels: Bytes) -> Answers:
@@ -90,22 +89,25 @@ class Model:
         return predictions
 
     def predictions(self, answers: Answers, top_k: int | None = None) -> list[Prediction]:
-        labels, predictions = self.labels, []
-        none = [None] * len(labels)
-        said = None if answers.verdicts is None else answers.verdicts.tolist()
-        for index, order in enumerate(answers.ranking(top_k).tolist()):
-            score = answers.scores[index].tolist()
-            share = none if answers.probabilities is None else answers.probabilities[index].tolist()
-            predictions.append(
-                Prediction(
-                    model=self.name,
-                    version=self.version,
-                    label=labels[order[0]],
-                    verdict=verdicts.VERDICTS[said[index]] if said else None,
-                    classes=[ClassScore(labels[k], score[k], share[k]) for k in order],
-                )
+        labels, count = self.labels, len(answers.scores)
+        shares, places = answers.probabilities, answers.verdicts
+        rows = zip(
+            answers.ranking(top_k).tolist(),
+            answers.scores.tolist(),
+            [[None] * len(labels)] * count if shares is None else shares.tolist(),
+            [None] * count if places is None else places.tolist(),
+            strict=True,
+        )
+        return [
+            Prediction(
+                model=self.name,
+                version=self.version,
+                label=labels[order[0]],
+                verdict=None if place is None else verdicts.VERDICTS[place],
+                classes=[ClassScore(labels[k], score[k], share[k]) for k in order],
             )
-        return predictions
+            for order, score, share, place in rows
+        ]
 
     def explain(self, image: ImageLike, label: str | None = None) -> Explanation:
         """What each pixel added to the score of `label`, or of the winning class."""
@@ -139,12 +141,16 @@ class Model:
     def b(self) -> Floats:
         return self.weights[:, -1].copy()
 
+    @cached_property
+    def _mean_looked_at(self) -> Floats:
+        return self.features.mean[:: self.subspace.step if self.subspace else 1].copy()
+
     @property
     def meta(self) -> dict[str, Any]:
         """The header and the record, as the file holds them."""
         return {**msgspec.to_builtins(self.header), **self.record}
 
-    @property
+    @cached_property
     def rule(self) -> Rule:
         return self.header.preprocessing
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 SURE, AMBIGUOUS, UNFAMILIAR = range(3)
+_TINY = np.array(1e-12, np.float32)
 
 
 class Decision(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -29,9 +30,16 @@ class Decision(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def verdicts(self, confidence: Floats, likeness: Floats, smoothness: Floats) -> Integers:
         """Places in VERDICTS."""
-        unfamiliar = (likeness < self.least_likeness) | (smoothness < self.least_smoothness)
         least = np.inf if self.least_confidence is None else self.least_confidence
-        return np.where(unfamiliar, UNFAMILIAR, confidence < least)
+        places = [  # For the few images of a request, a loop takes a third of numpy's time.
+            UNFAMILIAR
+            if like < self.least_likeness or smooth < self.least_smoothness
+            else (AMBIGUOUS if confident < least else SURE)
+            for confident, like, smooth in zip(
+                confidence.tolist(), likeness.tolist(), smoothness.tolist(), strict=True
+            )
+        ]
+        return np.array(places, np.intp)
 
     def write(self, graph: "Graph", confidence: str, likeness: str, smoothness: str) -> str:
         unlike, rough = (
@@ -64,7 +72,7 @@ class Subspace(NamedTuple):
         """From 0 to 1: the cosine to the subspace, given just the features that are looked at."""
         scaled = features * self.scale
         along = times(scaled, self.basis)
-        cosines: Floats = np.sqrt(np.vecdot(along, along) / (np.vecdot(scaled, scaled) + 1e-12))
+        cosines: Floats = np.sqrt(np.vecdot(along, along) / (np.vecdot(scaled, scaled) + _TINY))
         return cosines
 
     def write(self, graph: "Graph", features: str) -> str:
@@ -72,7 +80,7 @@ class Subspace(NamedTuple):
         scaled = graph("Mul", some, self.scale)
         along = graph("ReduceSumSquare", graph("MatMul", scaled, self.basis.T), [1], keepdims=0)
         whole = graph("ReduceSumSquare", scaled, [1], keepdims=0)
-        return graph("Sqrt", graph("Div", along, graph("Add", whole, 1e-12)))
+        return graph("Sqrt", graph("Div", along, graph("Add", whole, float(_TINY))))
 
 
 def smoothness(pixels: Bytes) -> Floats:
@@ -81,18 +89,18 @@ def smoothness(pixels: Bytes) -> Floats:
     Features alone do not tell these apart: to a linear model a black frame is just very dark.
     """
     count, height, width, channels = pixels.shape
-    size = height * width
-    values = pixels[..., channels // 2].astype(np.float32).reshape(count, size)
-    values -= values @ _averaging(size)
-    together = np.vecdot(values[:, width:], values[:, : size - width])
+    values = pixels[..., channels // 2].astype(np.float32).reshape(count, height * width)
+    averaging, size = _constants(height * width)
+    values -= np.matvec(averaging, values)
+    together = np.vecdot(values[:, width:], values[:, :-width])
     ratio: Floats = (together - size) / (np.vecdot(values, values) + size)
     return ratio
 
 
 @cache
-def _averaging(size: int) -> Floats:
-    """A product with this takes a third of the time of `mean`, on one small image."""
-    return np.full((size, 1), 1 / size, np.float32)
+def _constants(size: int) -> tuple[Floats, Floats]:
+    """On one small image, `mean` and Python's own numbers cost more than the arithmetic."""
+    return np.full((1, size), 1 / size, np.float32), np.array(size, np.float32)
 
 
 def write_confidence(graph: "Graph", scores: str, probabilities: str | None) -> str:
