@@ -13,6 +13,7 @@ from unittest.mock import patch
 import flask
 import msgspec
 import numpy as np
+from flask.sessions import SecureCookieSessionInterface
 from PIL import Image
 from werkzeug.test import EnvironBuilder
 
@@ -120,6 +121,13 @@ def lean(images: Bytes) -> Iterator[str]:
             "json_answer",
             lambda value: flask.Response(msgspec.json.encode(value)),
         ),
+        "the direct dispatch": (app, "_direct", set()),
+        "the skipped teardown": (
+            app,
+            "do_teardown_request",
+            partial(flask.Flask.do_teardown_request, app),
+        ),
+        "the shared empty session": (app, "session_interface", SecureCookieSessionInterface()),
     }
 
     def microseconds(name: str) -> float:

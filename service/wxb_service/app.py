@@ -37,4 +37,5 @@ def build_app(settings: Settings) -> flask.Flask:
     app.register_error_handler(Exception, errors.answer_error)
     for module in predict, models, inference, probes, pages:
         app.register_blueprint(module.blueprint)
+    app.seal()
     return app

@@ -5,6 +5,7 @@ from typing import cast
 
 import flask
 
+from wxb_service.lean import request_context
 from wxb_service.metrics import Metrics
 from wxb_service.settings import Settings
 from wxb_service.store import ModelStore
@@ -22,6 +23,5 @@ def service_of(app: flask.Flask) -> Service:
 
 
 def current() -> tuple[Service, flask.Request]:
-    """The service and the request themselves. Each use of Flask's proxies costs a microsecond."""
-    context = flask.globals.request_ctx._get_current_object()  # type: ignore[attr-defined]
+    context = request_context()
     return context.app.extensions["wxb"], context.request
