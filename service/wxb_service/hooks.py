@@ -66,5 +66,5 @@ def request_id(environ: dict[str, Any]) -> str:
     """The client's own, if it is a plain token; else a new one, kept for this request."""
     identifier: str | None = environ.get("HTTP_X_REQUEST_ID")
     if not identifier or not _PLAIN_ID.fullmatch(identifier):
-        identifier = environ["HTTP_X_REQUEST_ID"] = f"{random.getrandbits(64):016x}"
+        identifier = environ["HTTP_X_REQUEST_ID"] = random.getrandbits(64).to_bytes(8).hex()
     return identifier

@@ -114,14 +114,16 @@ class Scheduler:
             self._ready = []
             together: dict[tuple[Model, int | None], list[Task]] = {}
             for task in tasks:
+                if not task.done and type(task.step) is not Classify:
+                    if perf_counter() > overdue:  # Some file was far slower than its header let on.
+                        self._queue(task, self._short)
+                        continue
+                    task.advance()
                 if task.done:
                     finished.append(task)
                 elif type(step := task.step) is Classify:
                     together.setdefault((step.model, step.top_k), []).append(task)
-                elif perf_counter() > overdue:  # Some file was far slower than its header let on.
-                    self._queue(task, self._short)
                 else:
-                    task.advance()
                     self._place(task)
             for (model, top_k), group in together.items():
                 self._classify(model, top_k, group)

@@ -89,10 +89,10 @@ class Gateway:
             if perf_counter() - start + scheduler.planned > LOOP_SECONDS:
                 break
         scheduler.run_ready()
-        self._metrics.flush()  # First, so that a client that has its answer finds it counted.
         while self._replies:
             deliver, reply = self._replies.popleft()
             deliver(reply)
+        self._metrics.flush()  # While the answers travel.
         if self._waiting:
             self._seconds_each += 0.1 * (
                 (perf_counter() - start) / max(1, count) - self._seconds_each
@@ -127,7 +127,7 @@ class Gateway:
         started: list[Any] = []
         environ["wsgi.input"], environ[keys.SCHEDULE] = io.BytesIO(environ[keys.BODY]), self._pause
         pieces = self._app(environ, lambda *given: started.append(given))  # type: ignore[arg-type]
-        status, headers, *_ = started[-1]
+        status, headers = started[-1][:2]
         del environ["wsgi.input"]
         environ[keys.BODY] = b""
         if keys.STREAM_BYTES in environ:
