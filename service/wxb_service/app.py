@@ -11,6 +11,7 @@ from wxb_service.context import Service
 from wxb_service.lean import LeanFlask
 from wxb_service.metrics import Metrics
 from wxb_service.routes import inference, models, pages, predict, probes
+from wxb_service.scheduler import costs
 from wxb_service.settings import Settings, from_environment
 from wxb_service.store import ModelStore
 
@@ -24,6 +25,7 @@ def create_app(models: str | os.PathLike[str] | None = None, **options: Any) -> 
 
 def build_app(settings: Settings) -> flask.Flask:
     logs.configure()
+    costs.machine()
     store = ModelStore(settings.models, settings.default)
     metrics = Metrics(store)
     store.on_failure = metrics.load_failures.inc

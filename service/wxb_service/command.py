@@ -1,5 +1,6 @@
 """`wxb serve`"""
 
+import gc
 from typing import Any
 
 import click
@@ -15,6 +16,7 @@ def serve(**options: Any) -> None:
     MODELS (or WXB_MODELS) is a model file or a folder of them, and is watched for changes. Without
     it, ./models is served, or the bundled models if there are none there.
     """
+    gc.disable()  # Until the workers fork: imports make many objects, and next to no garbage.
     from wxb_service.server.runner import run
 
     run(Settings(**options))

@@ -1,6 +1,8 @@
 """What work costs on this machine, in seconds. It is measured as each model warms up."""
 
 import io
+import math
+import random
 from collections.abc import Callable
 from functools import cache
 from time import perf_counter
@@ -31,18 +33,17 @@ _SIDE = 128
 _scoring: WeakKeyDictionary[Model, float] = WeakKeyDictionary()
 
 
-class _Machine(NamedTuple):
+class Machine(NamedTuple):
     a_pixel: float
     a_class: float
 
 
 def warm_up(model: Model) -> None:
     """Start the model's runtime, and time it. Raises if the model cannot score an image."""
-    _machine()
-    one = np.random.default_rng(0).integers(0, 256, (1, *model.shape), np.uint8)
+    one = _noise(1, *model.shape)
     model.answers(one)
     seconds = _quickest(lambda: model.answers(one))
-    if seconds < 1e-3:  # Then most of that was the call, which a batch pays only once.
+    if seconds < 3e-4:  # Then much of that was the call, which a batch pays only once.
         many = one.repeat(8, axis=0)
         seconds = _quickest(lambda: model.answers(many)) / 8
     _scoring[model] = seconds
@@ -64,30 +65,35 @@ def answers(model: Model, pixels: Bytes) -> Answers:
 
 def decoding(image: Opened) -> float:
     start, a_pixel, a_byte = _PLAIN if image.short_cut else _SLOW.get(format_of(image.data), _USUAL)
-    return (start + a_pixel * image.decoded_area + a_byte * len(image.data)) * _machine().a_pixel
+    return (start + a_pixel * image.decoded_area + a_byte * len(image.data)) * machine().a_pixel
 
 
 def writing(classes: int) -> float:
     """For so many classes' scores in an answer."""
-    return classes * _machine().a_class
+    return classes * machine().a_class
 
 
 def parsing(size: int) -> float:
     """For a body of so many bytes, in the dearest of its forms."""
-    return size * _machine().a_pixel
+    return size * machine().a_pixel
 
 
 @cache
-def _machine() -> _Machine:
-    pixels = np.random.default_rng(0).integers(0, 32, (_SIDE, _SIDE, 3), np.uint8)
-    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
+def machine() -> Machine:
+    """Measured once, as the app is built: what it imports is then shared by all workers."""
+    Image.fromarray(_noise(_SIDE, _SIDE, 3) // 8).save(file := io.BytesIO(), "PNG")
     rule, numbers = Rule((32, 32, 3)), np.linspace(0, 1, 500).tolist()
-    return _Machine(
+    return Machine(
         _quickest(lambda: read_image(file.getvalue(), rule)) / _SIDE**2,
         _quickest(lambda: msgspec.json.encode([ClassScore("a", n, n) for n in numbers]))
         * 2
         / len(numbers),
     )
+
+
+def _noise(*shape: int) -> Bytes:
+    """numpy's own random numbers would take 20 ms and 5 MB to import."""
+    return np.frombuffer(random.Random(0).randbytes(math.prod(shape)), np.uint8).reshape(shape)
 
 
 def _quickest(work: Callable[[], object]) -> float:

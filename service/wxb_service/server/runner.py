@@ -50,6 +50,7 @@ def _run(settings: Settings, scratch: Scratch) -> None:
         "loglevel": "warning",
     }
     gc.freeze()  # A collection would touch every object, and so copy the shared pages.
+    gc.enable()
     _Master(_Application(app, options, scratch), store, scratch).run()
 
 
