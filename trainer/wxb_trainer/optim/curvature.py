@@ -6,10 +6,14 @@ once, from a sample, and model the Hessian in three tiers:
 - the bias and the strongest directions: in full, every class against every class;
 - the other principal directions: diagonally, in the eigenvectors of the classes' mean curvature;
 - all that is left: one number for each of those eigenvectors.
+
+With hundreds of classes, those eigenvectors cost as much as a step and save none, and a sample has
+too few images of each class. Softmax then models each class by itself, from all the images.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial, reduce
 
 import numpy as np
 
@@ -42,11 +46,12 @@ class Sketch:
     """How many weights the Hessian is inverted in full for. It must not outlast a few steps."""
 
 
-def sketch(matrix: Matrix, rng: np.random.Generator) -> Sketch:
+def sketch(matrix: Matrix, rng: np.random.Generator, every_row: bool = False) -> Sketch:
     """Randomised PCA (Halko, Martinsson and Tropp, 2011), started from rows of the data."""
     size = matrix.count * matrix.width
     rank = min(matrix.width, 256 if size < 400_000_000 else 640)
-    rows = rng.permutation(matrix.count)[: min(16_000, max(4_000, 12_000_000 // matrix.width))]
+    sample = min(16_000, max(4_000, 12_000_000 // matrix.width))
+    rows = rng.permutation(matrix.count)[: None if every_row else sample]
     rank = min(rank, max(16, _MOST_VALUES // matrix.width))
     step, seeds = max(16, _PIECE_VALUES // matrix.width), matrix.rows(rows[:rank])
 
@@ -84,8 +89,7 @@ def preconditioner(
     degree = u * v.sum(axis=1, keepdims=True) + v * u.sum(axis=1, keepdims=True)
     kept, boost = _sample_by_size((degree - 2 * u * v).sum(axis=1), rng)
     u, v, degree, z = u[kept], v[kept] * boost, degree[kept] * boost, sketch.coordinates[kept]
-    ridge = np.full(z.shape[1], 2 * reg, np.float32)
-    ridge[0] = min(2 * reg, 1e-4)  # b has no penalty, but its curvature may vanish.
+    ridge = _ridge(sketch, reg)
 
     ties = u.T @ v
     modes = np.linalg.eigh(np.diag(degree.sum(axis=0)) - ties - ties.T)[1]
@@ -95,12 +99,43 @@ def preconditioner(
     head = min(z.shape[1], max(1, sketch.full_unknowns // len(modes)))
     inverse = np.linalg.inv(_full_hessian(z[:, :head], u, v, degree, ridge[:head]))
 
-    def apply(gradient: Floats) -> Floats:
-        basis = sketch.directions
-        along = np.hstack([gradient[:, -1:], matmul(gradient[:, :-1], basis.T)])
-        step = modes @ (modes.T @ along / diagonal)
+    def principal_inverse(along: Floats) -> Floats:
+        step: Floats = modes @ (modes.T @ along / diagonal)
         step[:, :head] = (inverse @ along[:, :head].ravel()).reshape(len(modes), head)
-        rest = matmul(tail_inverse, gradient[:, :-1] - matmul(along[:, 1:], basis))
+        return step
+
+    return _joined(sketch.directions, principal_inverse, partial(matmul, tail_inverse))
+
+
+def class_by_class(sketch: Sketch, slopes: Floats, reg: float) -> Preconditioner:
+    """A diagonal one for softmax, given all rows' weighted slopes.
+
+    A slope's size, p or 1 − p, bounds the curvature p·(1 − p). Unlike that, it does not vanish for
+    an image that is badly wrong, whose pull would otherwise swamp the step.
+    """
+
+    def part(some: slice) -> Floats:
+        squares = np.column_stack([sketch.coordinates[some] ** 2, sketch.leftover[some]])
+        return np.asarray(np.abs(slopes[sketch.rows[some]]).T @ squares)
+
+    sums = reduce(np.add, each(part, slices(len(sketch.rows), 1024)))
+    diagonal, tail = sums[:, :-1] + _ridge(sketch, reg), _TAIL * sums[:, -1:] + 2 * reg
+    return _joined(sketch.directions, lambda along: along / diagonal, lambda rest: rest / tail)
+
+
+def _ridge(sketch: Sketch, reg: float) -> Floats:
+    """The penalty's curvature, for the bias and then along each direction."""
+    ridge = np.full(sketch.coordinates.shape[1], 2 * reg, np.float32)
+    ridge[0] = min(2 * reg, 1e-4)  # b has no penalty, but its curvature may vanish.
+    return ridge
+
+
+def _joined(basis: Floats, principal: Preconditioner, tail: Preconditioner) -> Preconditioner:
+    """One inverse for the bias and the principal directions, and another for all that is left."""
+
+    def apply(gradient: Floats) -> Floats:
+        along = np.hstack([gradient[:, -1:], matmul(gradient[:, :-1], basis.T)])
+        step, rest = principal(along), tail(gradient[:, :-1] - matmul(along[:, 1:], basis))
         # Projecting again removes the rounding errors that a small λ has just magnified.
         weights = rest + matmul(step[:, 1:] - matmul(rest, basis.T), basis)
         result: Floats = np.hstack([weights, step[:, :1]])

@@ -20,7 +20,10 @@ _LINE_TRIALS = 40
 
 
 def descend(
-    matrix: Matrix, objective: Objective, point: Point, curvature: Callable[[], Preconditioner]
+    matrix: Matrix,
+    objective: Objective,
+    point: Point,
+    curvature: Callable[[Floats], Preconditioner],
 ) -> Iterator[float]:
     """Move `point` downhill in place, yielding the objective at the start and after each step.
 
@@ -37,7 +40,7 @@ def descend(
         gradient = matrix.gradient(slopes)
         gradient[:, :-1] += 2 * objective.reg * point.weights[:, :-1]
         if iteration == refresh:  # Often while the curvature changes fast, then ever more rarely.
-            precondition, refresh = curvature(), 2 * iteration + 1
+            precondition, refresh = curvature(slopes), 2 * iteration + 1
             history.clear()
         if last and dot(last[0], gradient - last[1]) > 0:
             history.append((last[0], gradient - last[1]))
@@ -87,7 +90,7 @@ def _line_search(
     if not descent < 0:
         return 0.0, np.inf
     low, low_slope, high, high_slope = 0.0, descent, np.inf, np.inf
-    trial = 1.0
+    trial = min(1.0, 2 * start / -descent)  # A parabola with a farther minimum would dip below 0.
     for attempt in range(_LINE_TRIALS):
         step = trial
         value, slope = objective.along(point, direction, step, slopes)

@@ -25,16 +25,17 @@ class Softmax:
 
     def __call__(self, scores: Floats, labels: Integers) -> tuple[Floats, Floats]:
         true = np.arange(len(labels)), labels
-        shifted = scores - scores.max(axis=1, keepdims=True)
+        gradient = scores - scores.max(axis=1, keepdims=True)
+        right = gradient[true]
         # The floor keeps out subnormal numbers, which make every later product many times slower.
-        gradient = np.exp(np.maximum(shifted, -50))
+        np.exp(gradient.clip(-50, 0, out=gradient), out=gradient)
         # Summing the wrong classes apart keeps a tiny loss exact, where 1 + 1e-9 would round to 1.
         gradient[true] = 0
         wrong = gradient.sum(axis=1)
-        right_less_one = np.expm1(shifted[true])
+        right_less_one = np.expm1(right)
         gradient[true] = -wrong
         gradient /= (1 + right_less_one + wrong)[:, None]
-        return np.log1p(right_less_one + wrong) - shifted[true], gradient
+        return np.log1p(right_less_one + wrong) - right, gradient
 
     def curvature(self, scores: Floats, labels: Integers) -> tuple[Floats, Floats]:
         probabilities = self(scores, labels)[1] + _one_hot(scores, labels)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from wxb.arrays import Floats, Integers, Mask
 from wxb_trainer.parallel import each, slices
 
+MANY_CLASSES = 50
 _TILE_COLUMNS = 3072
 _TILE_VALUES = 800_000
 
@@ -59,14 +60,19 @@ class Matrix:
         rows *= self.scale[columns]
         return rows
 
+    def zero_scores(self, classes: int) -> Floats:
+        """For a few classes they are column-major, so that sums over those run along columns."""
+        return np.zeros((self.count, classes), np.float32, "F" if classes < MANY_CLASSES else "C")
+
     def scores(self, weights: Floats) -> Floats:
-        """X·[W b]ᵀ. Column-major, so that sums over a few classes run along whole columns."""
+        """X·[W b]ᵀ."""
         scaled = weights[:, :-1] * self.scale
-        scores = np.empty((self.count, len(weights)), np.float32, order="F")
-        scores[:] = weights[:, -1] - scaled @ self.mean
+        scores = self.zero_scores(len(weights))
+        bias = weights[:, -1] - scaled @ self.mean
         transposed = np.ascontiguousarray(scaled.T)
 
         def fill(chunk: slice) -> None:
+            scores[chunk] = bias
             for rows, columns, tile in self._tiles(chunk, len(weights)):
                 scores[rows] += tile @ transposed[columns]
 
@@ -80,7 +86,9 @@ class Matrix:
         def part(chunk: slice) -> Floats:
             total = np.zeros(shape, np.float32)
             for rows, columns, tile in self._tiles(chunk, shape[0]):
-                total[:, columns] += slopes[rows].T @ tile
+                # Leaving out the rows without a slope, such as held-out ones, costs a copy.
+                sloped = slopes[rows].any(axis=1) if shape[0] >= MANY_CLASSES else slice(None)
+                total[:, columns] += slopes[rows][sloped].T @ tile[sloped]
             return total
 
         total = sum(each(part, self._chunks), np.zeros(shape, np.float32))

@@ -44,9 +44,11 @@ class Objective:
 
         def part(rows: slice) -> tuple[float, float]:
             towards = direction.scores[rows]
-            values, gradient = self.loss(start.scores[rows] + step * towards, self.labels[rows])
-            slopes[rows] = gradient * self.shares[rows, None]
-            derivatives = (gradient * towards).sum(axis=1)
+            scores = step * towards
+            scores += start.scores[rows]
+            values, gradient = self.loss(scores, self.labels[rows])
+            np.multiply(gradient, self.shares[rows, None], out=slopes[rows])
+            derivatives = np.einsum("ik,ik->i", gradient, towards)
             return dot(values, self.shares[rows]), dot(derivatives, self.shares[rows])
 
         value, derivative = np.sum(list(each(part, chunks(slopes))), axis=0).tolist()

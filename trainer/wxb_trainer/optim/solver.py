@@ -7,13 +7,14 @@ import numpy as np
 
 from wxb.arrays import Floats, Integers
 from wxb_trainer.optim import curvature, lbfgs
-from wxb_trainer.optim.losses import Hinge, Loss, SquaredHinge
+from wxb_trainer.optim.losses import Hinge, Loss, Softmax, SquaredHinge
 from wxb_trainer.optim.matrix import Matrix
 from wxb_trainer.optim.objective import Objective, Point, chunks, dot
 from wxb_trainer.options import MAX_ITERATIONS
 
 SMOOTH_TOLERANCE = 1e-4
 HINGE_TOLERANCE = 1e-3
+_BY_CLASS_FROM = 200
 _LEAST_REG = 1e-12  # As good as none, and it keeps the optimum finite on separable data.
 
 
@@ -44,11 +45,12 @@ class Solver:
     ) -> None:
         self.matrix, self.labels, self.loss, self._on_step = matrix, labels, loss, on_step
         self._rng = np.random.default_rng(seed)
-        self._sketch = curvature.sketch(matrix, self._rng)
+        self._by_class = isinstance(loss, Softmax) and classes >= _BY_CLASS_FROM
+        self._sketch = curvature.sketch(matrix, self._rng, every_row=self._by_class)
         self.mean_square = self._sketch.mean_square
         self.point = Point(
             np.zeros((classes, matrix.width + 1), np.float32),
-            np.zeros((matrix.count, classes), np.float32, order="F"),
+            matrix.zero_scores(classes),
         )
 
     def move_to(self, weights: Floats) -> None:
@@ -82,7 +84,9 @@ class Solver:
     ) -> tuple[list[float], bool]:
         """Run L-BFGS until little is left to gain. Returns the values, and whether it got there."""
 
-        def preconditioner() -> curvature.Preconditioner:
+        def preconditioner(slopes: Floats) -> curvature.Preconditioner:
+            if self._by_class:
+                return curvature.class_by_class(self._sketch, slopes, objective.reg)
             rows = self._sketch.rows
             u, v = objective.loss.curvature(self.point.scores[rows], self.labels[rows])
             shares = objective.shares[rows, None] * (self.matrix.count / len(rows))

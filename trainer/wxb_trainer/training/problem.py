@@ -3,22 +3,31 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from wxb.arrays import Floats, Integers, Mask
 from wxb_trainer.encoding import Encoded
 from wxb_trainer.optim import losses
+from wxb_trainer.optim.matrix import MANY_CLASSES
 from wxb_trainer.optim.solver import Fit, Solver
 from wxb_trainer.optim.span import in_span
 from wxb_trainer.options import MAX_ITERATIONS, Options
 from wxb_trainer.progress import bar
 
-_MANY_CLASSES, _DEAR_PRODUCTS = 50, 2e8
-_SLACK, _DEAR_SLACK = 10, 300  # In tolerances.
-_NEGLIGIBLE_LOSS = 1e-4
-"""Many classes are often separable. The objective is then so near zero that a relative tolerance
-alone would take a hundred more steps, which change no answer."""
+_DEAR_PRODUCTS = 2e8
+
+
+class _Precision(NamedTuple):
+    slack: float
+    """In the loss's relative tolerances."""
+    negligible: float
+    """A loss too small to follow where steps are dear. Many classes are often separable, and the
+    objective is then so near zero that a hundred more steps would change no answer."""
+
+
+_EXACT, _ROUGH, _HASTY = _Precision(1, 1e-4), _Precision(10, 1e-4), _Precision(300, 1e-2)
 
 
 @dataclass(frozen=True)
@@ -50,23 +59,25 @@ class Problem:
     def is_dear(self) -> bool:
         """Whether many classes make each of the solver's steps cost a good part of a second."""
         matrix, classes = self.solver.matrix, len(self.solver.point.weights)
-        return classes >= _MANY_CLASSES and matrix.count * matrix.width * classes > _DEAR_PRODUCTS
+        return classes >= MANY_CLASSES and matrix.count * matrix.width * classes > _DEAR_PRODUCTS
 
     @property
     def _is_hasty(self) -> bool:
         """The margin losses' solver works in rounds, which cannot be cut as short."""
         return self.is_dear and isinstance(self.solver.loss, losses.Softmax)
 
-    def fit(self, reg: float, images: Mask, max_iterations: int, slack: float = 1.0) -> Fit:
+    def fit(
+        self, reg: float, images: Mask, max_iterations: int, precision: _Precision = _EXACT
+    ) -> Fit:
         self.announce(f"λ = {reg:g}")
         weights = self.weights_of(images & ~self.encoded.images.is_val)
         sample_weight = np.repeat(weights, self.encoded.rows_an_image)
-        negligible = _NEGLIGIBLE_LOSS * self.is_dear
-        return self.solver.fit(reg, sample_weight, slack, max_iterations, negligible)
+        negligible = precision.negligible * self.is_dear
+        return self.solver.fit(reg, sample_weight, precision.slack, max_iterations, negligible)
 
     def fit_roughly(self, reg: float, images: Mask) -> Fit:
         """Near enough to the optimum that held-out scores are as an exact fit's would be."""
-        return self.fit(reg, images, MAX_ITERATIONS, _DEAR_SLACK if self._is_hasty else _SLACK)
+        return self.fit(reg, images, MAX_ITERATIONS, _HASTY if self._is_hasty else _ROUGH)
 
     def scores_without(self, fold: Mask, reg: float, images: Mask) -> Floats:
         """The fold's scores from a fit that starts afresh. An earlier one may remember the fold."""
@@ -78,7 +89,7 @@ class Problem:
         """Where steps are dear, one from the last λ's weights shows which way the accuracy goes."""
         if not self._is_hasty:
             return self.fit_roughly(reg, images)
-        return self.fit(reg, images, 1 if self.solver.point.weights.any() else 2, _SLACK)
+        return self.fit(reg, images, 1 if self.solver.point.weights.any() else 2, _ROUGH)
 
 
 @contextmanager
