@@ -1,17 +1,18 @@
 """Training at awkward shapes: many classes, large images, and on a cluster."""
 
+import math
 import sys
 import time
 from collections.abc import Iterator
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
-import wxb_trainer
 from bench.common import WORK, Row, alternate, compare, timed, wxb_command
 from bench.training import sklearn_seconds
 from wxb.arrays import Bytes, Integers
@@ -19,7 +20,8 @@ from wxb.text import percent
 from wxb_trainer.datasets import open_data
 from wxb_trainer.encoding import Encoded, encode
 from wxb_trainer.options import Options
-from wxb_trainer.training import splits
+from wxb_trainer.training import problem, splits
+from wxb_trainer.training.fitting import fit
 from wxb_trainer.training.problem import posed
 from wxb_trainer.training.search import search
 
@@ -40,24 +42,33 @@ def many_classes(images: Bytes) -> Iterator[Row | str]:
                 x = encoded.matrix.rows(np.arange(len(data[1])))
                 np.savez(WORK / "rows.npz", x=x, labels=data[1])
                 search_seconds = _search_seconds(encoded)
-            start = time.perf_counter()
-            summary = wxb_trainer.train(data, features=kind).summary
-            whole = time.perf_counter() - start
+                start = time.perf_counter()
+                with threadpool_limits(1):
+                    _, summary = fit(encoded, kind, "blends", Options())
+                whole = time.perf_counter() - start
+                thorough = _thorough_accuracy(encoded, kind)
             assert summary.validation and summary.converged
-            peer = (
-                "scikit-learn, one fit",
-                [sklearn_seconds("rows", WORK / "rows.npz", summary.reg)],
-            )
-            yield Row(f"{classes:,} classes on {kind}: the λ search", "s", [search_seconds], *peer)
-            held_out = percent(summary.validation.accuracy)
-            yield f"The whole run took {whole:.1f} s, and held out {held_out} at λ {summary.reg:g}"
+            theirs = [sklearn_seconds("rows", WORK / "rows.npz", summary.reg)]
+            for work, seconds in ("the λ search", search_seconds), ("all of training", whole):
+                title = f"{classes:,} classes on {kind}: {work}"
+                yield Row(title, "s", [seconds], "scikit-learn, one fit", theirs)
+            yield f"It held out {percent(summary.validation.accuracy)} at λ = {summary.reg:g}"
+            yield f"A thorough search held out {percent(thorough)}"
+
+
+def _thorough_accuracy(encoded: Encoded, kind: str) -> float:
+    """With the search that few classes get, which fits every λ nearly exactly."""
+    with threadpool_limits(1), patch.object(problem, "MANY_CLASSES", math.inf):
+        _, summary = fit(encoded, kind, "blends", Options(max_iterations=1))
+    assert summary.validation
+    return summary.validation.accuracy
 
 
 def _search_seconds(encoded: Encoded) -> float:
     labels, start = encoded.images.labels, time.perf_counter()
     groups = np.arange(len(labels))
-    with threadpool_limits(1), posed(encoded, groups, Options()) as problem:
-        search(problem, splits.held_out(labels, groups, 0)[1])
+    with threadpool_limits(1), posed(encoded, groups, Options()) as posed_problem:
+        search(posed_problem, splits.held_out(labels, groups, 0)[1])
     return time.perf_counter() - start
 
 

@@ -65,6 +65,17 @@ def test_softmax_reaches_logistic_regressions_optimum(problem, reg):
     assert reached == pytest.approx(best, rel=1e-4)
 
 
+@pytest.mark.parametrize("reg", [1e-2, 1e-4])
+def test_hundreds_of_classes_reach_it_too(reg):
+    images, labels = blobs([5] * 210, (3, 3, 3), spread=90)
+    x = centred(images)
+    peer = LogisticRegression(C=1 / (2 * reg * len(x)), solver="newton-cg", tol=1e-10).fit(
+        x, labels
+    )
+    best = objective("softmax", peer.coef_, peer.intercept_, x, labels, reg)
+    assert ours(images, labels, "softmax", reg)[0] == pytest.approx(best, rel=1e-4)
+
+
 @pytest.mark.parametrize("reg", [1, 1e-2, 1e-4])
 def test_two_classes_reach_the_classic_svms_optimum(reg):
     images, labels = digits(400)

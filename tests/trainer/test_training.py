@@ -185,16 +185,32 @@ def test_large_pictures_are_never_all_held_as_floats():
         tracemalloc.stop()
 
 
-def test_many_classes_are_searched_briefly_and_as_well(monkeypatch):
+@pytest.mark.parametrize("classes", [150, 210])
+def test_many_classes_are_searched_briefly_and_as_well(classes, monkeypatch):
     data, test = (
-        blobs([count] * 150, (12, 12, 3), 110, seed) for seed, count in enumerate([22, 20])
+        blobs([count] * classes, (12, 12, 3), 110, seed) for seed, count in enumerate([22, 20])
     )
     brief = train(data, test=test).summary
-    monkeypatch.setattr(problem, "_MANY_CLASSES", 10**9)
+    monkeypatch.setattr(problem, "MANY_CLASSES", 10**9)
     thorough = train(data, test=test).summary
     assert len(brief.search) <= len(thorough.search)
     assert brief.converged
     assert 0.95 > brief.test.accuracy > thorough.test.accuracy - 0.015
+
+
+def test_many_classes_with_wrong_labels_get_the_figures_of_a_finished_fit(monkeypatch):
+    images, labels = blobs([20] * 200, (16, 16, 3), 110)
+    rng = np.random.default_rng(0)
+    data = images, np.where(rng.random(len(labels)) < 0.25, rng.permutation(labels), labels)
+    brief = train(data).summary
+    finish = problem.Problem.fit
+    monkeypatch.setattr(
+        problem.Problem, "fit_for_figures", lambda self, reg, fold: finish(self, reg, ~fold)
+    )
+    exact = train(data).summary.validation.accuracy
+    assert abs(brief.validation.accuracy - exact) < 0.01
+    [ranked] = (trial.accuracy for trial in brief.search if trial.reg == brief.reg)
+    assert abs(ranked - exact) > 0.02, "This data would not show the difference."
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from wxb_trainer.encoding import Encoded
 from wxb_trainer.options import Options
 from wxb_trainer.training import splits, thresholds
 from wxb_trainer.training.problem import Problem, posed
-from wxb_trainer.training.search import search
+from wxb_trainer.training.search import held_out_scores, search
 
 _REPEATS, _REPEATED_UP_TO = 3, 5000
 _FENCE = 2  # In interquartile ranges, as in a box plot.
@@ -34,7 +34,7 @@ def suspicion(encoded: Encoded, kind: str, groups: Integers, options: Options) -
     held = np.any(folds, axis=0)
     with posed(encoded, groups, options) as problem:
         found = search(problem, folds)
-        first = _probabilities(found.scores, labels, held)
+        first = _probabilities(held_out_scores(problem, found, folds, finish=False), labels, held)
         # Wrong labels blur the very models that should find them. So ask again without the
         # likeliest, and over other folds too, which evens out the luck of the deal.
         is_trusted = (

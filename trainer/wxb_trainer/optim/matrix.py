@@ -104,6 +104,7 @@ class Matrix:
             rows = slice(start, min(start + height, chunk.stop))
             block = self.stored[rows]
             for columns in slices(self.width, width):
-                tile = buffer[: rows.stop - start, : columns.stop - columns.start]
-                tile[:] = block[:, columns]
+                if (tile := block[:, columns]).dtype != np.float32:
+                    tile = buffer[: rows.stop - start, : columns.stop - columns.start]
+                    tile[:] = block[:, columns]
                 yield rows, columns, tile

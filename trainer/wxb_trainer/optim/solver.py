@@ -54,7 +54,8 @@ class Solver:
         )
 
     def move_to(self, weights: Floats) -> None:
-        self.point = Point(weights.copy(), self.matrix.scores(weights))
+        if not np.array_equal(weights, self.point.weights):
+            self.point = Point(weights.copy(), self.matrix.scores(weights))
 
     def fit(
         self,
@@ -63,11 +64,12 @@ class Solver:
         slack: float = 1.0,
         max_iterations: int = MAX_ITERATIONS,
         negligible: float = 0.0,
+        is_enough: Callable[[], bool] = lambda: False,
     ) -> Fit:
         """Minimise the mean loss, weighted by `sample_weight`, plus reg·ΣW².
 
         It aims to stop within `slack` times the loss's relative tolerance of the optimum. A
-        softmax fit also stops within `negligible` of it.
+        softmax fit also stops within `negligible` of it, or once `is_enough` says so.
         """
         reg = max(reg, _LEAST_REG)
         if sample_weight is None:
@@ -76,11 +78,18 @@ class Solver:
         tolerance = slack * (HINGE_TOLERANCE if isinstance(self.loss, Hinge) else SMOOTH_TOLERANCE)
         if rounded := self._rounded(reg):
             return self._fit_margins(objective, rounded, tolerance, max_iterations)
-        values, converged = self._descend(objective, max_iterations, negligible, tolerance)
+        values, converged = self._descend(
+            objective, max_iterations, negligible, tolerance, is_enough
+        )
         return Fit(self.point.weights.copy(), list(enumerate(values)), converged)
 
     def _descend(
-        self, objective: Objective, budget: int, absolute: float = 0.0, relative: float = 0.0
+        self,
+        objective: Objective,
+        budget: int,
+        absolute: float = 0.0,
+        relative: float = 0.0,
+        is_enough: Callable[[], bool] = lambda: False,
     ) -> tuple[list[float], bool]:
         """Run L-BFGS until little is left to gain. Returns the values, and whether it got there."""
 
@@ -98,7 +107,7 @@ class Solver:
             self._on_step()
             if _left_to_gain(values) <= absolute + relative * value:
                 return values, True
-            if len(values) > budget:
+            if len(values) > budget or is_enough():
                 break
         return values, False
 

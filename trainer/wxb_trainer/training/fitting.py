@@ -23,7 +23,7 @@ from wxb_trainer.options import Options
 from wxb_trainer.record import Source
 from wxb_trainer.training import splits, thresholds
 from wxb_trainer.training.problem import Problem, posed
-from wxb_trainer.training.search import Search, evened_out, first_step, grid, search
+from wxb_trainer.training.search import Search, first_step, grid, scores_for_figures, search
 from wxb_trainer.training.summary import Summary, Validation
 
 
@@ -103,9 +103,7 @@ def _validate(
     """The model with its thresholds, its held-out figures, and the temperature for its scores."""
     encoded, images, folds = problem.encoded, problem.encoded.images, held_out.folds
     held, trained = np.any(folds, axis=0), ~images.is_val
-    labels, scores = images.labels[held], found.scores
-    if len(folds) > 1:
-        scores = evened_out(problem, found, held, options.seed)
+    labels, scores = images.labels[held], scores_for_figures(problem, found, folds, options.seed)
     temperature = thresholds.temperature(scores[held], labels, problem.weights_of(held)[held])
     if model.has_probabilities:
         scores /= temperature

@@ -1,9 +1,9 @@
 """Fitting on a choice of images. The solver itself knows only rows and their weights."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,17 +17,10 @@ from wxb_trainer.options import MAX_ITERATIONS, Options
 from wxb_trainer.progress import bar
 
 _DEAR_PRODUCTS = 2e8
-
-
-class _Precision(NamedTuple):
-    slack: float
-    """In the loss's relative tolerances."""
-    negligible: float
-    """A loss too small to follow where steps are dear. Many classes are often separable, and the
-    objective is then so near zero that a hundred more steps would change no answer."""
-
-
-_EXACT, _ROUGH, _HASTY = _Precision(1, 1e-4), _Precision(10, 1e-4), _Precision(300, 1e-2)
+_SLACK, _DEAR_SLACK = 10, 300  # In tolerances.
+_NEGLIGIBLE_LOSS = 1e-4
+"""Many classes are often separable. The objective is then so near zero that a relative tolerance
+alone would take a hundred more steps, which change no answer."""
 
 
 @dataclass(frozen=True)
@@ -62,34 +55,45 @@ class Problem:
         return classes >= MANY_CLASSES and matrix.count * matrix.width * classes > _DEAR_PRODUCTS
 
     @property
-    def _is_hasty(self) -> bool:
+    def is_hasty(self) -> bool:
         """The margin losses' solver works in rounds, which cannot be cut as short."""
         return self.is_dear and isinstance(self.solver.loss, losses.Softmax)
 
     def fit(
-        self, reg: float, images: Mask, max_iterations: int, precision: _Precision = _EXACT
+        self,
+        reg: float,
+        images: Mask,
+        max_iterations: int = MAX_ITERATIONS,
+        slack: float = 1.0,
+        is_enough: Callable[[], bool] = lambda: False,
     ) -> Fit:
         self.announce(f"λ = {reg:g}")
         weights = self.weights_of(images & ~self.encoded.images.is_val)
         sample_weight = np.repeat(weights, self.encoded.rows_an_image)
-        negligible = precision.negligible * self.is_dear
-        return self.solver.fit(reg, sample_weight, precision.slack, max_iterations, negligible)
+        negligible = _NEGLIGIBLE_LOSS * self.is_dear
+        return self.solver.fit(reg, sample_weight, slack, max_iterations, negligible, is_enough)
 
-    def fit_roughly(self, reg: float, images: Mask) -> Fit:
-        """Near enough to the optimum that held-out scores are as an exact fit's would be."""
-        return self.fit(reg, images, MAX_ITERATIONS, _HASTY if self._is_hasty else _ROUGH)
+    def fit_for_figures(self, reg: float, fold: Mask) -> Fit:
+        """Go on without the fold, until it is answered as an exact fit would answer it."""
+        answers: deque[bytes] = deque(maxlen=3)
+
+        def have_settled() -> bool:
+            answers.append(self.scores[fold].argmax(axis=1).tobytes())
+            return answers.count(answers[0]) == answers.maxlen
+
+        return self.fit(reg, ~fold, slack=_SLACK, is_enough=have_settled)
 
     def scores_without(self, fold: Mask, reg: float, images: Mask) -> Floats:
         """The fold's scores from a fit that starts afresh. An earlier one may remember the fold."""
         self.solver.move_to(np.zeros_like(self.solver.point.weights))
-        self.fit_roughly(reg, images & ~fold)
+        self.fit(reg, images & ~fold, slack=_DEAR_SLACK if self.is_hasty else _SLACK)
         return self.scores[fold]
 
     def fit_for_ranking(self, reg: float, images: Mask) -> Fit:
         """Where steps are dear, one from the last λ's weights shows which way the accuracy goes."""
-        if not self._is_hasty:
-            return self.fit_roughly(reg, images)
-        return self.fit(reg, images, 1 if self.solver.point.weights.any() else 2, _ROUGH)
+        if not self.is_hasty:
+            return self.fit(reg, images, slack=_SLACK)
+        return self.fit(reg, images, 1 if self.solver.point.weights.any() else 2, _SLACK)
 
 
 @contextmanager

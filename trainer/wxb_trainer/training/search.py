@@ -23,8 +23,8 @@ class Search:
     trials: list[Trial]
     """From the largest λ to the smallest."""
     best: Trial
-    scores: Floats
-    """At the best λ, each image's scores from a fit that it had no part in, if there was one."""
+    fitted: list[Floats]
+    """At the best λ, each fold's [W b]."""
 
 
 def grid(step: int) -> float:
@@ -38,10 +38,7 @@ def first_step(solver: Solver) -> int:
 
 
 def search(problem: Problem, folds: list[Mask]) -> Search:
-    """Try a few values, then widen for as long as the best lies at an edge.
-
-    It leaves the solver at a fit for the best λ, from which the next one can start.
-    """
+    """Try a few values, then widen for as long as the best lies at an edge."""
     solver, labels, is_dear = problem.solver, problem.labels, problem.is_dear
     sample_weight = problem.weights_of(np.any(folds, axis=0))
     trials: dict[int, Trial] = {}
@@ -77,31 +74,48 @@ def search(problem: Problem, folds: list[Mask]) -> Search:
             attempt(highest + stride)
         else:
             break
-    for index, (fold, weights) in enumerate(zip(folds, fitted[best], strict=True)):
-        if len(folds) > 1 or weights is not latest[0]:
-            solver.move_to(weights)
-        if is_dear:  # The figures must be those of a fit like the final one.
-            problem.fit_roughly(grid(best), ~fold)
+    tried = [trials[step] for step in sorted(trials, reverse=True)]
+    return Search(tried, trials[best], fitted[best])
+
+
+def held_out_scores(problem: Problem, found: Search, folds: list[Mask], finish: bool) -> Floats:
+    """At the best λ, each image's scores from a fit that it had no part in, if there was one.
+
+    With `finish`, each fit is first taken further. The solver is left at the last of them.
+    """
+    for index, (fold, weights) in enumerate(zip(folds, found.fitted, strict=True)):
+        problem.solver.move_to(weights)
+        if finish:
+            problem.fit_for_figures(found.best.reg, fold)
         if index == 0:
             scores = problem.scores.copy()
         scores[fold] = problem.scores[fold]
-    return Search([trials[step] for step in sorted(trials, reverse=True)], trials[best], scores)
+    return scores
 
 
-def evened_out(problem: Problem, found: Search, held: Mask, seed: int) -> Floats:
+def scores_for_figures(problem: Problem, found: Search, folds: list[Mask], seed: int) -> Floats:
+    """Held-out scores that stand for the final model, and do not only rank λ."""
+    # A fit that stopped early has not yet learned the wrong labels, and looks points too good.
+    scores = held_out_scores(problem, found, folds, finish=problem.is_hasty)
+    if len(folds) == 1 or problem.is_dear:
+        return scores
+    return _evened_out(problem, scores, found.best.reg, np.any(folds, axis=0), seed)
+
+
+def _evened_out(problem: Problem, scores: Floats, reg: float, held: Mask, seed: int) -> Floats:
     """The held-out scores, averaged with those of other deals into folds.
 
     With few images, the luck of one deal moves every figure. The average is also nearer to the
     final model, which has all the images, and still no image has had a part in its own score.
     """
-    total, counts = found.scores * held[:, None], held.astype(np.float32)
+    total, counts = scores * held[:, None], held.astype(np.float32)
     trained = ~problem.encoded.images.is_val
-    for deal in range(1, 1 if problem.is_dear else _DEALS):
+    for deal in range(1, _DEALS):
         for fold in splits.folds(
             problem.labels[trained], problem.groups[trained], seed + 1000 * deal
         ):
             fold = np.pad(fold, (0, len(held) - len(fold)))
-            total[fold] += problem.scores_without(fold, found.best.reg, trained)
+            total[fold] += problem.scores_without(fold, reg, trained)
             counts += fold
     return np.asarray(total / np.maximum(counts, 1)[:, None])
 
