@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from bench import chart, encoders, endurance, serving, shapes, training, trust
+from bench import chart, encoders, endurance, releases, serving, shapes, training, trust
 from bench.common import WORK, Row
 from wxb.arrays import Bytes, Shape
 from wxb.images import Rule
@@ -21,6 +21,8 @@ PARTS = (
     *("softmax", "svms", "folder", "scale", "fine-tuning", "classes", "large", "cluster"),
     *("copies", "draws", "strangers", "labels"),
 )
+RELEASE_PARTS = "released", "released-patches"
+"""These need --released."""
 
 
 @cache
@@ -30,7 +32,7 @@ def read(data: str, part: str, shape: Shape = (32, 32, 3)) -> Decoded:
 
 
 @click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS + RELEASE_PARTS))
 @click.option("--cifar10", required=True, help="CIFAR-10 as {train,test}/<class>/*.jpg.")
 @click.option("--fashion-mnist", default="fashion-mnist", help="The folder of its IDX files.")
 @click.option("--photos", type=Path, required=True, help="flowers/, waste/ and steel/, likewise.")
@@ -76,9 +78,25 @@ def main(
         "strangers": lambda: trust.strangers(photos),
         "labels": lambda: trust.wrong_labels(photos),
     }
+    if released:
+        roots = {"CIFAR-10": cifar10, "Fashion-MNIST": fashion_mnist}
+        measure["released"] = lambda: releases.on_pixels(
+            released,
+            roots,
+            {
+                "CIFAR-10": read(cifar10, "train"),
+                "Fashion-MNIST": read(fashion_mnist, "train", (28, 28, 1)),
+            },
+            rounds,
+        )
+        measure["released-patches"] = lambda: releases.on_patches(
+            released, roots, read(cifar10, "train")
+        )
+    elif set(parts) & set(RELEASE_PARTS):
+        raise click.UsageError("Those parts need --released.")
     print("| Work | wxb | Peer | Peer's figure | Ratio (spread) |\n|---|---|---|---|---|")
     rows = []
-    for part in parts or PARTS:
+    for part in parts or measure:
         for result in measure[part]():
             print(result, flush=True)
             rows += [result] if isinstance(result, Row) else []

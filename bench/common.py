@@ -97,8 +97,9 @@ class Row:
 
     def __str__(self) -> str:
         ours, theirs = (f"{rounded(median(side))} {self.unit}" for side in (self.ours, self.theirs))
-        spread = f" ({min(self.ratios):.1f}–{max(self.ratios):.1f})" * (len(self.ours) > 1)
-        ratio = f"{median(self.ratios):.1f}×{spread}"
+        form = ".2f" if median(self.ratios) < 2 else ".1f"
+        spread = f" ({min(self.ratios):{form}}–{max(self.ratios):{form}})" * (len(self.ours) > 1)
+        ratio = f"{median(self.ratios):{form}}×{spread}"
         return f"| {self.work} | {ours} | {self.peer} | {theirs} | {ratio} |"
 
 

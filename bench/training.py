@@ -4,6 +4,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -25,7 +26,7 @@ _SVM_SECONDS = 300
 
 
 def softmax(name: str, data: Decoded, reg: float, optimum: float, rounds: int) -> Iterator[Row]:
-    target, file = optimum * (1 + 1e-4), _saved(data)
+    target, file = optimum * (1 + 1e-4), saved(data)
     settings = [(solver, n) for solver in ("lbfgs", "newton-cg") for n in {1, granted_cpus()}]
     peers = {
         each: partial(sklearn_seconds, "softmax", file, reg, target, *each) for each in settings
@@ -43,7 +44,7 @@ def svms(data: Decoded) -> Iterator[Row]:
     targets = {"svm": 4.1731 * (1 + 1e-3), "squared-svm": 4.76001 * (1 + 1e-4)}
     for loss, theirs in ("svm", "hinge"), ("squared-svm", "squared_hinge"):
         ours = _fit(data, loss, 0.01, targets[loss])
-        seconds = sklearn_seconds("svm", _saved(data), 0.01, theirs, _SVM_SECONDS)
+        seconds = sklearn_seconds("svm", saved(data), 0.01, theirs, _SVM_SECONDS)
         peer = "`LinearSVC`" + ", stopped unfinished" * (seconds == _SVM_SECONDS)
         yield Row(f"CIFAR-10 {loss}, λ = 0.01", "s", [ours], peer, [seconds])
 
@@ -70,21 +71,29 @@ def folder(root: Path, rounds: int) -> Iterator[Row]:
 
 
 def scale(data: Decoded) -> Iterator[str]:
-    """Ten times CIFAR-10, from shifted copies."""
-    shifts = [(down, across) for down in (0, 1) for across in (0, 1, -1, 2, -2)]
     for copies in 1, 10:
-        images = np.concatenate([np.roll(data.pixels, by, (1, 2)) for by in shifts[:copies]])
-        np.savez(file := WORK / "scale.npz", images=images, labels=np.tile(data.labels, copies))
-        del images
-        seconds, peak, _ = timed(
-            [wxb_command(), "train", file, "--out", WORK / "model.npz", "--force"]
-        )
-        grouping = _grouping_seconds(np.load(file)["images"], np.tile(data.labels, copies))
-        file.unlink()
+        with shifted_copies(data, copies) as file:
+            seconds, peak, _ = timed(
+                [wxb_command(), "train", file, "--out", WORK / "model.npz", "--force"]
+            )
+            grouping = _grouping_seconds(np.load(file)["images"], np.tile(data.labels, copies))
         yield (
             f"Training on {copies * len(data.labels):,} images: {seconds:.1f} s, {peak:,.0f} MB; "
             f"grouping took {grouping:.2f} s"
         )
+
+
+@contextmanager
+def shifted_copies(data: Decoded, copies: int) -> Iterator[Path]:
+    """An .npz of up to ten times the images."""
+    shifts = [(down, across) for down in (0, 1) for across in (0, 1, -1, 2, -2)]
+    images = np.concatenate([np.roll(data.pixels, by, (1, 2)) for by in shifts[:copies]])
+    np.savez(file := WORK / "scale.npz", images=images, labels=np.tile(data.labels, copies))
+    del images
+    try:
+        yield file
+    finally:
+        file.unlink()
 
 
 def _grouping_seconds(images: Bytes, labels: Integers) -> float:
@@ -108,6 +117,6 @@ def sklearn_seconds(*arguments: object) -> float:
     return _SVM_SECONDS if result.returncode == -signal.SIGALRM else float(result.stdout)
 
 
-def _saved(data: Decoded) -> Path:
+def saved(data: Decoded) -> Path:
     np.savez(file := WORK / "arrays.npz", images=data.pixels, labels=data.labels)
     return file
