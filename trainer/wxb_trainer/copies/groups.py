@@ -1,5 +1,6 @@
 """Groups: a picture with its copies, or whatever the user says belongs together."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -42,15 +43,16 @@ def find_groups(
         close = distance < np.minimum(least[left], least[right])
         same = joined(same, left[close], right[close])
         kept = ~close & (labels[left] == labels[right])
-        looser.append((left[kept], right[kept], distance[kept]))
-    left, right, distance = map(np.concatenate, zip(*looser, strict=True))
-    steps = np.ceil(np.log(distance / np.minimum(reach[left], reach[right])) / np.log(_STEP))
-    steps = np.clip(steps, -_STEPS, _GAP)
+        left, right, distance = left[kept], right[kept], distance[kept]
+        steps = np.ceil(np.log(distance / np.minimum(reach[left], reach[right])) / math.log(_STEP))
+        looser.append((left, right, np.clip(steps, -_STEPS, _GAP).astype(np.int8)))
+    left, right, steps = map(np.concatenate, zip(*looser, strict=True))
 
     # Join ever farther pairs. A group that then stays as it is for _GAP steps stands apart.
     related, history = same, [same]
     for step in range(-_STEPS, _GAP + 1):
-        history = [*history[-_GAP:], joined(history[-1], left[steps == step], right[steps == step])]
+        pairs = np.flatnonzero(steps == step)
+        history = [*history[-_GAP:], joined(history[-1], left[pairs], right[pairs])]
         earlier, now = history[0], history[-1]
         has_grown = np.zeros(count, bool)
         has_grown[now[now != earlier]] = True

@@ -83,16 +83,20 @@ def near_pairs(vectors: Floats, reach: Floats) -> Iterator[Pairs]:
     def within(blocks: Integers) -> Pairs:
         some, limits = vectors[blocks], reach[blocks]
         distances = _distances(some, some)
-        block, row, column = np.unravel_index(
-            np.flatnonzero(distances < limits[:, :, None]), distances.shape
-        )
-        distance = distances[block, row, column]
-        kept = (row < column) & (distance < limits[block, column])
-        return Pairs(blocks[block, row][kept], blocks[block, column][kept], distance[kept])
+        size = blocks.shape[1]
+        is_near = (distances < limits[:, :, None]) & (distances < limits[:, None, :])
+        is_near &= np.tri(size, k=-1, dtype=bool)
+        places = np.flatnonzero(is_near)
+        row, column = np.divmod(places, size)
+        members = blocks.ravel()
+        return Pairs(members[row // size * size + column], members[row], distances.ravel()[places])
 
     def ordering(seed: int) -> Pairs:
         planes = np.random.default_rng(seed).standard_normal((EVEN, 32), np.float32)
-        codes = np.packbits(vectors[:, :EVEN] @ planes > 0, axis=1).view(">u4").ravel()
+        sides = (
+            vectors[some, :EVEN] @ planes > 0 for some in slices(len(vectors), _ROWS_AT_A_TIME)
+        )
+        codes = np.concatenate([np.packbits(each).view(">u4") for each in sides])
         # The roll moves the blocks' edges, so that they do not part the same pictures each time.
         order = np.roll(np.argsort(codes.astype(np.uint32)), seed * 7)
         blocks = np.resize(order, (-(-len(order) // _NEIGHBOURS), _NEIGHBOURS))

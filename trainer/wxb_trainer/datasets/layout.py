@@ -4,7 +4,9 @@ The labels are, in this order: what --label-from or --label-column says; arrays;
 no table contradicts them; tables; file names. A label file is used, refused, or named as not used.
 """
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -94,7 +96,7 @@ def read_folder(root: Path, labelling: Labelling, scratch: Scratch) -> Parts:
     for entry, source in _merged([(t, c) for t, c in roles if c], part_of, root):
         found.add(entry, source)
     notes = {e.path: e for table, columns in roles if columns == [] for e in table.entries([])}
-    listed = {entry.path for entries in found.entries.values() for entry in entries}
+    listed = {path for part in found.by_part.values() for path in part.paths}
     used = {table.file for table, columns in roles if columns is not None}
     unused = [unicode_name(str(file.relative_to(root))) for file in files if file not in used]
     skipped = structure.skipped
@@ -111,7 +113,7 @@ def read_folder(root: Path, labelling: Labelling, scratch: Scratch) -> Parts:
             ]
         elif part in by_paths:
             found.add_labels(by_paths[part], part, notes)
-        elif not found.entries and (part == "train" or not by_paths):
+        elif not found.by_part and (part == "train" or not by_paths):
             raise DataError(f"{trouble[part]}{_not_used(unused, ' ')}")
         elif folder.every_image:
             skipped.append(
@@ -144,48 +146,65 @@ def _merged(
             yield entry._replace(part=entry.part or "train"), source
 
 
+@dataclass
+class _Part:
+    paths: list[str] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    groups: list[str] = field(default_factory=list)
+    sources: dict[str, None] = field(default_factory=dict)
+    """Where the labels came from, in order."""
+
+
 class _Found:
     """Labelled images, gathered by part."""
 
     def __init__(self, root: Path) -> None:
-        self.entries: dict[str, list[Entry]] = {}
+        self.by_part: defaultdict[str, _Part] = defaultdict(_Part)
         self._root = root
-        self._sources: dict[str, dict[str, None]] = {}
         self._classes: dict[str, list[str]] = {}
 
     def add(self, entry: Entry, source: str) -> None:
-        self.entries.setdefault(str(entry.part), []).append(entry)
-        self._sources.setdefault(str(entry.part), {})[source] = None
+        self._extend(str(entry.part), [entry.path], [entry.label], [entry.group], source)
 
     def add_labels(self, labels: Labels, part: str, notes: dict[str, Entry]) -> None:
+        """`notes` are what tables say of these images' parts and groups."""
         self._classes[part] = labels.classes
+        if labels.of and not notes:
+            self._extend(part, labels.of, labels.of.values(), [""] * len(labels.of), labels.source)
+            return
         for path, label in labels.of.items():
-            note = notes.get(path)
-            self.add(
-                Entry(path, label, (note and note.part) or part, note.group if note else ""),
-                labels.source,
-            )
+            note = notes.get(path) or Entry(path, label, part, "")
+            self.add(note._replace(label=label, part=note.part or part), labels.source)
+
+    def _extend(
+        self, name: str, paths: Iterable[str], labels: Iterable[str], groups: list[str], source: str
+    ) -> None:
+        part = self.by_part[name]
+        part.paths += paths
+        part.labels += labels
+        part.groups += groups
+        part.sources[source] = None
 
     def parts(self, skipped: list[Skipped], remarks: list[str]) -> Parts:
         def listed(part: str) -> Listing:
-            paths, names, _, groups = map(list, zip(*self.entries[part], strict=True))
-            labels, classes = numbered(names, also=self._classes.get(part, []))
-            is_first = part == "train" or "train" not in self.entries
-            sources = [*self._sources[part]]
+            found = self.by_part[part]
+            labels, classes = numbered(found.labels, also=self._classes.get(part, []))
+            is_first = part == "train" or "train" not in self.by_part
+            sources = [*found.sources]
             source = ", ".join(sources[:2]) + f" and {len(sources) - 2} more" * (len(sources) > 2)
             return Listing(
-                paths,
+                found.paths,
                 labels,
                 classes,
                 self._root,
                 skipped * is_first,
-                groups if any(groups) else (),
+                found.groups if any(found.groups) else (),
                 layout=[source, *remarks * is_first],
             )
 
-        if not self.entries:
+        if not self.by_part:
             raise DataError("None of the images has a label.")
-        return {part: partial(listed, part) for part in self.entries}
+        return {part: partial(listed, part) for part in self.by_part}
 
 
 def _arrays(tree: Folder, files: list[Path], labelling: Labelling) -> Parts:

@@ -112,10 +112,10 @@ def in_pieces(
 ) -> Iterator[T]:
     """`work` on a few sources at a time, in order."""
     # Photos and encoders work outside Python's lock and gain from threads. Thumbnails only fight
-    # over it.
+    # over it, unless they are decoded already.
     is_light = operations < _THREADED_OPERATIONS and not _are_large(sources[:16])
     step = 256 if is_light else 4 if operations > 100 * _THREADED_OPERATIONS else 16
-    if is_light and not in_flight:
+    if is_light and not (in_flight or isinstance(sources, np.ndarray)):
         return (work(sources[piece]) for piece in slices(len(sources), step))
     return each(lambda piece: work(sources[piece]), slices(len(sources), step), in_flight)
 

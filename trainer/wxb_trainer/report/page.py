@@ -3,11 +3,12 @@
 import base64
 import io
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from PIL import Image
 
 from wxb.files import atomic_write
@@ -17,6 +18,7 @@ from wxb_trainer.datasets.parts import Listing
 from wxb_trainer.encoding.stream import picture_of
 
 _THUMBNAIL = 168
+_BREAKS = re.compile("(?<=[/_])(?!_)")
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
@@ -48,9 +50,10 @@ def thumbnail(images: Listing, index: int, rule: Rule) -> str | None:
     return data_url(image, "JPEG" if max(image.size) > 64 else "PNG")
 
 
+@lru_cache(maxsize=2048)
 def _breakable(name: str) -> Markup:
     """Escaped, with places to break the line after each slash and underscore."""
-    return Markup("<wbr>").join(re.split("(?<=[/_])(?!_)", name))
+    return Markup(_BREAKS.sub("<wbr>", escape(name)))
 
 
 def data_url(image: Image.Image, kind: str = "PNG") -> str:

@@ -36,7 +36,8 @@ class _HeldOut(NamedTuple):
 
 def fit(encoded: Encoded, kind: str, data_name: str, options: Options) -> tuple[Model, Summary]:
     images, trained = encoded.images, ~encoded.images.is_val
-    lens, names = Lens.fitted_to(encoded.marks[trained]), group_names(images, options.group)
+    count = int(trained.sum())  # They come first, and a slice makes no copy.
+    lens, names = Lens.fitted_to(encoded.marks[:count]), group_names(images, options.group)
     vectors = lens.vectors(encoded.marks)
     groups = find_groups(vectors, images.labels, names)
     own = trained[names.images]
@@ -46,7 +47,7 @@ def fit(encoded: Encoded, kind: str, data_name: str, options: Options) -> tuple[
         encoded.features,
         tuple(images.trained_classes),
         Header(loss=options.loss, features=kind, preprocessing=encoded.rule),
-        fingerprint=fingerprint(lens, vectors[trained], images.labels[trained], names),
+        fingerprint=fingerprint(lens, vectors[:count], images.labels[:count], names),
     )
     del vectors
 
