@@ -67,7 +67,7 @@ def _thorough_accuracy(encoded: Encoded, kind: str) -> float:
 def _search_seconds(encoded: Encoded) -> float:
     labels, start = encoded.images.labels, time.perf_counter()
     groups = np.arange(len(labels))
-    with threadpool_limits(1), posed(encoded, groups, Options()) as posed_problem:
+    with threadpool_limits(1), posed(encoded, lambda: groups, Options()) as posed_problem:
         search(posed_problem, splits.held_out(labels, groups, 0)[1])
     return time.perf_counter() - start
 

@@ -44,6 +44,14 @@ def each(function: Callable[[T], R], items: Sequence[T], threads: int | None = N
             future.cancel()
 
 
+def beside(work: Callable[[], R]) -> Callable[[], R]:
+    """Start `work` on a thread of its own. The result waits for it to finish."""
+    pool = ThreadPoolExecutor(1, thread_name_prefix="wxb")
+    future = pool.submit(copy_context().run, work)
+    pool.shutdown(wait=False)
+    return future.result
+
+
 def matmul(left: Floats, right: Floats) -> Floats:
     """`left @ right`, by pieces of `left`'s rows."""
     pieces = slices(len(left), max(128, -(-len(left) // 4)))
@@ -55,6 +63,9 @@ _threads = cache(granted_cpus)
 
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
+    # glibc hands freed blocks back to the system, to fault them in again for the next piece, until
+    # it has seen a larger block freed (M_MMAP_THRESHOLD in mallopt(3)). So it is shown one.
+    np.empty(2**23, np.uint8)
     return ThreadPoolExecutor(threads, thread_name_prefix="wxb")
 
 

@@ -32,7 +32,7 @@ def suspicion(encoded: Encoded, kind: str, groups: Integers, options: Options) -
         nothing = np.zeros(count, bool)
         return Suspicion(nothing, labels, np.ones(count, np.float32), nothing, None)
     held = np.any(folds, axis=0)
-    with posed(encoded, groups, options) as problem:
+    with posed(encoded, lambda: groups, options) as problem:
         found = search(problem, folds)
         first = _probabilities(held_out_scores(problem, found, folds, finish=False), labels, held)
         # Wrong labels blur the very models that should find them. So ask again without the

@@ -1,6 +1,7 @@
 """From encoded images to a model: choose λ and the thresholds on held-out ones, then fit on all."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,8 @@ from wxb.arrays import Mask
 from wxb.header import Header
 from wxb.model import Model
 from wxb.verdicts import confidence
-from wxb_trainer.copies.fingerprints import fingerprint
-from wxb_trainer.copies.groups import conflicts, find_groups
+from wxb_trainer.copies.fingerprints import Fingerprint, fingerprint
+from wxb_trainer.copies.groups import Groups, conflicts, find_groups
 from wxb_trainer.copies.likeness import Lens
 from wxb_trainer.copies.marks import are_blank
 from wxb_trainer.datasets.names import Names, group_names
@@ -20,6 +21,7 @@ from wxb_trainer.encoding import Encoded
 from wxb_trainer.evaluation.figures import summarise
 from wxb_trainer.evaluation.outcomes import Outcomes, judged
 from wxb_trainer.options import Options
+from wxb_trainer.parallel import beside
 from wxb_trainer.record import Source
 from wxb_trainer.training import splits, thresholds
 from wxb_trainer.training.problem import Problem, posed
@@ -36,23 +38,16 @@ class _HeldOut(NamedTuple):
 
 def fit(encoded: Encoded, kind: str, data_name: str, options: Options) -> tuple[Model, Summary]:
     images, trained = encoded.images, ~encoded.images.is_val
-    count = int(trained.sum())  # They come first, and a slice makes no copy.
-    lens, names = Lens.fitted_to(encoded.marks[:count]), group_names(images, options.group)
-    vectors = lens.vectors(encoded.marks)
-    groups = find_groups(vectors, images.labels, names)
-    own = trained[names.images]
-    names = Names(names.images[own], names.keys[own])
     model = Model(
         np.empty(0, np.float32),
         encoded.features,
         tuple(images.trained_classes),
         Header(loss=options.loss, features=kind, preprocessing=encoded.rule),
-        fingerprint=fingerprint(lens, vectors[:count], images.labels[:count], names),
     )
-    del vectors
-
+    # Some of the solver's work is for one core, and only the search waits for the groups.
+    copies = beside(partial(_copies, encoded, options.group))
     found, validation, temperature = None, None, 1.0
-    with posed(encoded, groups.related, options) as problem:
+    with posed(encoded, lambda: copies()[0].related, options) as problem:
         if options.reg is None and (held_out := _held_out(problem, options.seed)).folds:
             found = search(problem, held_out.folds)
             model, validation, temperature = _validate(model, problem, held_out, found, options)
@@ -61,7 +56,7 @@ def fit(encoded: Encoded, kind: str, data_name: str, options: Options) -> tuple[
         final = problem.fit(reg, trained, max_iterations=options.max_iterations)
     weights = problem.lift(final.weights) / np.float32(temperature)
     weights[:, :-1] *= encoded.scale
-    labels = images.labels[trained]
+    labels, (groups, marked) = images.labels[trained], copies()
     summary = Summary(
         reg=reg,
         reg_given=options.reg is not None,
@@ -81,7 +76,18 @@ def fit(encoded: Encoded, kind: str, data_name: str, options: Options) -> tuple[
         training_accuracy=float((problem.scores[trained].argmax(axis=1) == labels).mean()),
         validation=validation,
     )
-    return replace(model, weights=weights), summary
+    return replace(model, weights=weights, fingerprint=marked), summary
+
+
+def _copies(encoded: Encoded, pattern: str | None) -> tuple[Groups, Fingerprint]:
+    """Which images belong together, and how to recognise the training ones later."""
+    images, marks = encoded.images, encoded.marks
+    count = len(marks) - images.val
+    lens, names = Lens.fitted_to(marks[:count]), group_names(images, pattern)
+    vectors, own = lens.vectors(marks), names.images < count
+    return find_groups(vectors, images.labels, names), fingerprint(
+        lens, vectors[:count], images.labels[:count], Names(names.images[own], names.keys[own])
+    )
 
 
 def _held_out(problem: Problem, seed: int) -> _HeldOut:

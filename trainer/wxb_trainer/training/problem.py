@@ -26,12 +26,16 @@ alone would take a hundred more steps, which change no answer."""
 @dataclass(frozen=True)
 class Problem:
     encoded: Encoded
-    groups: Integers
+    find_groups: Callable[[], Integers]
     solver: Solver
     lift: Callable[[Floats], Floats]
     """From the solver's [W b] to that for the encoded matrix."""
     balance: bool
     announce: Callable[[str], object]
+
+    @property
+    def groups(self) -> Integers:
+        return self.find_groups()
 
     @property
     def labels(self) -> Integers:
@@ -97,7 +101,7 @@ class Problem:
 
 
 @contextmanager
-def posed(encoded: Encoded, groups: Integers, options: Options) -> Iterator[Problem]:
+def posed(encoded: Encoded, groups: Callable[[], Integers], options: Options) -> Iterator[Problem]:
     classes = len(encoded.images.trained_classes)
     # A class that only the val part has never gets any weight, so any number will do for it.
     labels = np.repeat(encoded.images.labels % classes, encoded.rows_an_image)
