@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from bench import chart, encoders, endurance, releases, serving, shapes, training, trust
+from bench import chart, encoders, endurance, interfaces, releases, serving, shapes, training, trust
 from bench.common import WORK, Row
 from wxb.arrays import Bytes, Shape
 from wxb.images import Rule
@@ -19,7 +19,7 @@ from wxb_trainer.encoding.stream import Decoded, decode_all
 PARTS = (
     *("requests", "footprint", "photos", "overload", "lean", "endurance", "photo-servers"),
     *("softmax", "svms", "folder", "scale", "fine-tuning", "classes", "large", "cluster"),
-    *("copies", "draws", "strangers", "labels"),
+    *("copies", "draws", "strangers", "labels", "interfaces"),
 )
 RELEASE_PARTS = "released", "released-patches"
 """These need --released."""
@@ -73,6 +73,7 @@ def main(
         ),
         "large": lambda: shapes.large_images(photos),
         "cluster": lambda: shapes.cluster(photos, rounds),
+        "interfaces": lambda: interfaces.measure(photos),
         "copies": lambda: trust.copies(photos),
         "draws": lambda: trust.draws(photos),
         "strangers": lambda: trust.strangers(photos),

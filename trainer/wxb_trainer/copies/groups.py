@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wxb.arrays import Floats, Integers
 from wxb_trainer.copies.likeness import near_pairs, usual_distances
@@ -62,7 +63,7 @@ def find_groups(
     return Groups(same, joined(related, names.images, names.images[firsts][name_of]))
 
 
-def joined(groups: Integers, left: Integers, right: Integers) -> Integers:
+def joined(groups: Integers, left: NDArray[np.integer], right: NDArray[np.integer]) -> Integers:
     """`groups`, once each image in `left` has joined its partner in `right`."""
     while (apart := groups[left] != groups[right]).any():
         left, right = left[apart], right[apart]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wxb.arrays import Floats, Integers
 from wxb_trainer.copies.marks import EVEN, Marks
@@ -50,8 +51,8 @@ class Lens(NamedTuple):
 
 
 class Pairs(NamedTuple):
-    left: Integers
-    right: Integers
+    left: NDArray[np.int32]
+    right: NDArray[np.int32]
     distance: Floats
     """1 − cosine, to the other picture or to its mirror image."""
 
@@ -88,7 +89,7 @@ def near_pairs(vectors: Floats, reach: Floats) -> Iterator[Pairs]:
         is_near &= np.tri(size, k=-1, dtype=bool)
         places = np.flatnonzero(is_near)
         row, column = np.divmod(places, size)
-        members = blocks.ravel()
+        members = blocks.ravel().astype(np.int32)  # Many copies make many pairs.
         return Pairs(members[row // size * size + column], members[row], distances.ravel()[places])
 
     def ordering(seed: int) -> Pairs:

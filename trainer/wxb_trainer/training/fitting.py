@@ -17,6 +17,7 @@ from wxb_trainer.copies.groups import Groups, conflicts, find_groups
 from wxb_trainer.copies.likeness import Lens
 from wxb_trainer.copies.marks import are_blank
 from wxb_trainer.datasets.names import Names, group_names
+from wxb_trainer.datasets.parts import Listing
 from wxb_trainer.encoding import Encoded
 from wxb_trainer.evaluation.figures import summarise
 from wxb_trainer.evaluation.outcomes import Outcomes, judged
@@ -139,7 +140,7 @@ def _validate(
     answers = answer(scores[shown], model.header, Looks(*(values[shown] for values in looks)))
     seen = ~held[shown] & (truths >= 0)
     outcomes = Outcomes(
-        replace(images.only(shown), skipped=[]),
+        Listing((), images.labels[shown], images.classes),  # The figures need no pictures.
         seen,
         problem.groups[shown],
         judged(answers, truths),
