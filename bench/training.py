@@ -15,12 +15,12 @@ import wxb_trainer
 from bench.common import HERE, WORK, Row, alternate, compare, environment, timed, tools, wxb_command
 from wxb.arrays import Bytes, Integers
 from wxb.machine import granted_cpus
+from wxb.parallel import slices
 from wxb_trainer.copies.groups import find_groups
 from wxb_trainer.copies.likeness import Lens
 from wxb_trainer.copies.marks import marks_of
 from wxb_trainer.datasets.names import Names
 from wxb_trainer.encoding.stream import Decoded
-from wxb_trainer.parallel import slices
 
 _SVM_SECONDS = 300
 

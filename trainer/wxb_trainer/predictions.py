@@ -12,11 +12,12 @@ import msgspec
 
 from wxb.errors import ImageError
 from wxb.model import Model
+from wxb.pieces import in_pieces
 from wxb.results import Failure, Prediction
 from wxb.text import columns, percent, printable, unicode_name
 from wxb_trainer.datasets.parts import Sources
 from wxb_trainer.datasets.walk import image_files
-from wxb_trainer.encoding.stream import in_pieces, picture_of
+from wxb_trainer.encoding.stream import picture_of
 from wxb_trainer.sorting import copy_into
 
 Results = list[Prediction | Failure]

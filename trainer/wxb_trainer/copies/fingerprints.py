@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from wxb.arrays import Bytes, Floats, Integers, Mask
 from wxb.errors import ModelError
+from wxb.parallel import slices
 from wxb_trainer.copies.groups import find_groups
 from wxb_trainer.copies.likeness import Lens, unit
 from wxb_trainer.copies.marks import EVEN, WIDTH, Marks
 from wxb_trainer.datasets.names import Names
-from wxb_trainer.parallel import slices
 
 Fingerprint = Mapping[str, NDArray[Any]]
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wxb.arrays import Floats, Integers
+from wxb.parallel import each, slices
 from wxb_trainer.copies.marks import EVEN, Marks
-from wxb_trainer.parallel import each, slices
 
 _ALL_PAIRS_UP_TO = 3000
 _ORDERINGS, _NEIGHBOURS = 8, 64

@@ -7,7 +7,7 @@ import numpy as np
 
 from wxb.arrays import Bytes, Floats
 from wxb.features.patches import Patches, patches_of
-from wxb_trainer.parallel import each, slices
+from wxb.parallel import each, slices
 from wxb_trainer.progress import bar
 
 _SIDE, _GRID = 6, 3

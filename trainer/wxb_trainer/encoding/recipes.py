@@ -11,6 +11,7 @@ from wxb.features import Encoder, Features, Pixels
 from wxb.images import Rule
 from wxb.model import Model
 from wxb.network import Network
+from wxb.parallel import each, slices
 from wxb_trainer.datasets.checks import check_classes
 from wxb_trainer.datasets.parts import Listing
 from wxb_trainer.encoders import network_for
@@ -22,7 +23,6 @@ from wxb_trainer.encoding.stream import Encoding
 from wxb_trainer.encoding.survey import rule_for
 from wxb_trainer.optim.matrix import Matrix, Rows
 from wxb_trainer.options import Options
-from wxb_trainer.parallel import each, slices
 
 _SAMPLE = 1000
 _QUICKER = {"dinov2": "--features mobilenet is several times as quick, and less accurate."}

@@ -1,11 +1,10 @@
 """Reading, decoding, hashing and encoding images a few at a time, so that no pixels pile up."""
 
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,18 +12,15 @@ from numpy.typing import NDArray
 from wxb.arrays import Bytes, Floats, Integers
 from wxb.errors import ImageError
 from wxb.images import Picture, Rule, read_bytes, read_image
+from wxb.pieces import in_pieces
 from wxb_trainer.copies.marks import MARKS, Marks, marks_of
 from wxb_trainer.datasets.parts import Listing, Skipped, Source, Sources
 from wxb_trainer.encoding import workers
 from wxb_trainer.encoding.cache import Entry, FeatureCache
-from wxb_trainer.parallel import each, slices
 from wxb_trainer.progress import bar, note
 
 Rows = NDArray[Any]
-T = TypeVar("T")
 
-_THREADED_BYTES = 8192
-_THREADED_OPERATIONS = 1_000_000
 _LONG_SECONDS = 60
 
 
@@ -107,19 +103,6 @@ def decode_all(listing: Listing, rule: Rule, title: str = "Reading") -> Decoded:
     return Decoded(np.concatenate(pieces), readable.labels, readable)
 
 
-def in_pieces(
-    work: Callable[[Sources], T], sources: Sources, operations: int, in_flight: int | None = None
-) -> Iterator[T]:
-    """`work` on a few sources at a time, in order."""
-    # Photos and encoders work outside Python's lock and gain from threads. Thumbnails only fight
-    # over it, unless they are decoded already.
-    is_light = operations < _THREADED_OPERATIONS and not _are_large(sources[:16])
-    step = 256 if is_light else 4 if operations > 100 * _THREADED_OPERATIONS else 16
-    if is_light and not (in_flight or isinstance(sources, np.ndarray)):
-        return (work(sources[piece]) for piece in slices(len(sources), step))
-    return each(lambda piece: work(sources[piece]), slices(len(sources), step), in_flight)
-
-
 def picture_of(source: Source | ImageError, rule: Rule) -> Picture | ImageError:
     try:
         return source if isinstance(source, ImageError) else read_image(source, rule)
@@ -178,14 +161,3 @@ def _through_cache(cache: FeatureCache, run: workers.Run, sources: Sources) -> P
     cache.put({missing[place][0]: entries[place] for place in entries if place in missing})
     marks = np.array([marks for _, marks in entries.values()], MARKS).ravel()
     return Piece(np.array([row for row, _ in entries.values()]), marks, errors)
-
-
-def _are_large(sources: Sources) -> bool:
-    def size(source: Source) -> int:
-        if not isinstance(source, str):
-            return len(source) if isinstance(source, bytes) else source.size
-        with suppress(OSError, ValueError):
-            return Path(source).stat().st_size
-        return 0
-
-    return sum(map(size, sources)) > _THREADED_BYTES * len(sources)

@@ -15,8 +15,8 @@ from wxb.errors import ImageError
 from wxb.images import Rule, depth, formats, from_array, read_bytes
 from wxb.images.rule import Background, upright
 from wxb.limits import Limits
+from wxb.parallel import each, slices
 from wxb_trainer.datasets.parts import Listing, Source, Sources
-from wxb_trainer.parallel import each, slices
 
 _SAMPLE = 100
 _BACKGROUNDS: tuple[Background, ...] = get_args(Background)

@@ -18,8 +18,8 @@ from functools import partial, reduce
 import numpy as np
 
 from wxb.arrays import Floats, Integers
+from wxb.parallel import each, matmul, slices
 from wxb_trainer.optim.matrix import Matrix
-from wxb_trainer.parallel import each, matmul, slices
 
 Preconditioner = Callable[[Floats], Floats]
 

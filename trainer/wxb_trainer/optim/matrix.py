@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wxb.arrays import Floats, Integers, Mask
-from wxb_trainer.parallel import each, slices
+from wxb.parallel import each, slices
 
 MANY_CLASSES = 50
 _TILE_COLUMNS = 3072

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from wxb.arrays import Floats, Integers
+from wxb.parallel import each, slices
 from wxb_trainer.optim.losses import Loss
-from wxb_trainer.parallel import each, slices
 
 
 @dataclass(frozen=True)

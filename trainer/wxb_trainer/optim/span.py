@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from wxb.arrays import Floats
+from wxb.parallel import each, slices
 from wxb_trainer.optim.matrix import Matrix
-from wxb_trainer.parallel import each, slices
 
 MOST_ROWS = 5000
 """Finding the coordinates takes time in proportion to N³."""

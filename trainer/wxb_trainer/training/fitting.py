@@ -11,6 +11,7 @@ from wxb.answers import Looks, answer, softmax
 from wxb.arrays import Mask
 from wxb.header import Header
 from wxb.model import Model
+from wxb.parallel import beside
 from wxb.verdicts import confidence
 from wxb_trainer.copies.fingerprints import Fingerprint, fingerprint
 from wxb_trainer.copies.groups import Groups, conflicts, find_groups
@@ -22,7 +23,6 @@ from wxb_trainer.encoding import Encoded
 from wxb_trainer.evaluation.figures import summarise
 from wxb_trainer.evaluation.outcomes import Outcomes, judged
 from wxb_trainer.options import Options
-from wxb_trainer.parallel import beside
 from wxb_trainer.record import Source
 from wxb_trainer.training import splits, thresholds
 from wxb_trainer.training.problem import Problem, posed

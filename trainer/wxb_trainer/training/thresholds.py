@@ -4,10 +4,10 @@ import numpy as np
 
 from wxb.answers import Looks, softmax
 from wxb.arrays import Floats, Integers, Mask
+from wxb.parallel import matmul, slices
 from wxb.verdicts import Decision, Subspace
 from wxb_trainer.copies.groups import effective_count
 from wxb_trainer.encoding import Encoded
-from wxb_trainer.parallel import matmul, slices
 
 _UNFAMILIAR_SHARE = 0.02
 _NOISE = 0.35  # Smoothness. Noise stays below it even once it has been scaled down.
