@@ -1,5 +1,6 @@
 """The model: scores = W·x + b."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,9 +15,10 @@ from wxb import verdicts
 from wxb.answers import Answers, Looks, answer, joined
 from wxb.arrays import Bytes, Floats, Shape, times
 from wxb.errors import WxbError
-from wxb.features import Features
+from wxb.features import Features, Patches
 from wxb.header import Header
 from wxb.images import ImageLike, Picture, Rule, check_several, read_image
+from wxb.pieces import Sources, in_pieces
 from wxb.results import ClassScore, Explanation, ModelInfo, Prediction
 from wxb.text import listing
 
@@ -69,11 +71,23 @@ class Model:
     def predict_batch(
         self, images: Iterable[ImageLike], top_k: int | None = None
     ) -> list[Prediction]:
+        """Photos and encoders are spread over the CPUs."""
         check_several(images)
-        pictures = (read_image(image, self.rule) for image in images)
+
+        def read(image: ImageLike | Picture) -> Picture:
+            return image if isinstance(image, Picture) else read_image(image, self.rule)
+
+        def classified(some: Sources) -> list[Prediction]:
+            return self.classify([*map(read, some)], top_k)
+
+        # Only a path can wait for a thread: an open file or a PIL image may be closed by then.
+        sources = (each if isinstance(each, str | os.PathLike) else read(each) for each in images)
+        # In the caller's process, BLAS has threads of its own for the patches' products.
+        operations = 0 if isinstance(self.features, Patches) else self.features.operations
         predictions = []
-        while some := list(islice(pictures, _DECODED_AT_A_TIME)):
-            predictions += self.classify(some, top_k)
+        while some := list(islice(sources, _DECODED_AT_A_TIME)):
+            for piece in in_pieces(classified, some, operations):
+                predictions += piece
         return predictions
 
     def classify(self, pictures: Sequence[Picture], top_k: int | None = None) -> list[Prediction]:

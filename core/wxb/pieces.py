@@ -1,5 +1,6 @@
 """Working through many images a few at a time, on threads where that pays."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -31,11 +32,10 @@ def in_pieces(
 
 
 def _are_large(sources: Sources) -> bool:
-    def size(source: Any) -> int:
-        if not isinstance(source, str):
-            return len(source) if isinstance(source, bytes) else source.size
-        with suppress(OSError, ValueError):
-            return Path(source).stat().st_size
-        return 0
+    def size(source: object) -> int:
+        if isinstance(source, str | os.PathLike):
+            with suppress(OSError, ValueError):
+                return Path(source).stat().st_size
+        return len(source) if isinstance(source, bytes) else getattr(source, "size", 0)
 
     return sum(map(size, sources)) > _THREADED_BYTES * len(sources)
