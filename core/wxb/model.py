@@ -71,7 +71,7 @@ class Model:
     def predict_batch(
         self, images: Iterable[ImageLike], top_k: int | None = None
     ) -> list[Prediction]:
-        """Photos and encoders are spread over the CPUs."""
+        """Encoding, and the decoding of a list of photos, are spread over the CPUs."""
         check_several(images)
 
         def read(image: ImageLike | Picture) -> Picture:
@@ -80,8 +80,9 @@ class Model:
         def classified(some: Sources) -> list[Prediction]:
             return self.classify([*map(read, some)], top_k)
 
-        # Only a path can wait for a thread: an open file or a PIL image may be closed by then.
-        sources = (each if isinstance(each, str | os.PathLike) else read(each) for each in images)
+        # An iterator may close, remove or overwrite each file as it goes on to the next.
+        can_wait = (str, os.PathLike, bytes) if isinstance(images, Sequence) else ()
+        sources = (each if isinstance(each, can_wait) else read(each) for each in images)
         # In the caller's process, BLAS has threads of its own for the patches' products.
         operations = 0 if isinstance(self.features, Patches) else self.features.operations
         predictions = []

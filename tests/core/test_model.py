@@ -97,18 +97,19 @@ def test_chinese_and_accented_names_get_glyphs_of_their_own(tmp_path):
     assert len(sheets) == 8
 
 
-def test_a_batch_of_photos_keeps_its_order_and_takes_files_that_are_closed_at_once(tmp_path):
+def test_a_batch_of_photos_keeps_its_order_and_takes_files_that_do_not_last(tmp_path):
     model, files = wxb.load("cifar10-softmax"), [tmp_path / f"{n}.png" for n in range(70)]
     for number, file in enumerate(files):
         Image.fromarray(noise(80, 80 + number, 3)).save(file)
 
-    def mixed():
+    def fleeting():
         for number, file in enumerate(files):
+            (tmp_path / "frame.png").write_bytes(file.read_bytes())
             with Image.open(file) as image:
-                yield image if number % 5 == 0 else file
+                yield image if number % 5 == 0 else tmp_path / "frame.png"
 
-    together, singly = model.predict_batch(mixed()), map(model.predict, files)
-    for ours, alone in zip(together, singly, strict=True):
+    together = model.predict_batch(files) + model.predict_batch(fleeting())
+    for ours, alone in zip(together, map(model.predict, files * 2), strict=True):
         assert (ours.label, ours.resized_from) == (alone.label, alone.resized_from)
         assert ours.classes[0].score == pytest.approx(alone.classes[0].score, abs=1e-4)
     with pytest.raises(wxb.ImageError, match="No such file"):

@@ -43,10 +43,8 @@ def decoder(data: bytes, shape: Shape, max_pixels: int) -> Decoder | None:
     if shape[0] * shape[1] > max_pixels:
         return None
     if deflate and pyspng and (png := _plain_png(shape)) and data.startswith(png.start):
-        is_whole = len(data) > 57 and data.endswith(_PNG_END)
-        return (
-            _png if is_whole and data[33:41] == _PNG_CHUNK.pack(len(data) - 57, b"IDAT") else None
-        )
+        one_chunk = data[33:41] == _PNG_CHUNK.pack(max(0, len(data) - 57), b"IDAT")
+        return _png if one_chunk and data.endswith(_PNG_END) else None
     if simplejpeg and data.startswith(_JFIF) and _is_plain_jpeg(data, shape):
         return _jpeg
     return None
