@@ -95,7 +95,7 @@ def main(
         )
     elif set(parts) & set(RELEASE_PARTS):
         raise click.UsageError("Those parts need --released.")
-    print("| Work | wxb | Peer | Peer's figure | Ratio (spread) |\n|---|---|---|---|---|")
+    print("| Work | wxb | Peer | Peer's figure | Ratio (range) |\n|---|---|---|---|---|")
     rows = []
     for part in parts or measure:
         for result in measure[part]():
