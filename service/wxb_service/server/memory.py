@@ -11,7 +11,8 @@ from wxb_service.settings import MIB, Settings
 SMALL_BODY = 64 * 1024
 """A body up to this size is always admitted, so large uploads cannot lock small requests out."""
 
-_NEGLECT_SECONDS = 0.5
+_NEGLECT_SECONDS, _FAR_OVER_NEGLECT_SECONDS = 0.5, 0.1
+"""A quick worker makes another budget's worth of answers within the first of these."""
 
 Abort = Callable[[], None]
 
@@ -35,13 +36,15 @@ class Memory:
     def hold_answer(self, abort: Abort, size: int) -> None:
         self._unread_total += size - self._unread.pop(abort, (0, 0))[0]
         if size:
-            self._unread[abort] = size, monotonic()
+            self._unread[abort] = size, (now := monotonic())
+            self.drop_neglected(now)
 
     def drop_neglected(self, now: float) -> None:
         """Past the budget, those who have stopped reading lose their answers."""
         while self._unread_total > self.budget and len(self._unread) > 1:
             abort, (_, last_read) = next(iter(self._unread.items()))
-            if now - last_read < _NEGLECT_SECONDS:
+            is_far_over = self._unread_total > 1.2 * self.budget
+            if now - last_read < (_FAR_OVER_NEGLECT_SECONDS if is_far_over else _NEGLECT_SECONDS):
                 return
             self.hold_answer(abort, 0)
             abort()
