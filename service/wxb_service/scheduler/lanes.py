@@ -202,7 +202,8 @@ def _take_turn(task: Task) -> None:
     # The costs were too low, or the client has left. Either way nobody will read the answer.
     if waited > 2 * PATIENCE_SECONDS or (keys.HUNG_UP in task.environ and waited > 1 + task.spent):
         task.fail(overloaded())
-    while not task.done and perf_counter() < start + _TURN_SECONDS:
+    # A picture that is decoded at last does not wait behind another just to be scored.
+    while not task.done and (perf_counter() < start + _TURN_SECONDS or type(task.step) is Classify):
         task.advance_alone()
         if type(task.step) is Expect and task.left > max(expected, _TURN_SECONDS):
             return
