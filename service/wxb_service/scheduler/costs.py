@@ -92,7 +92,7 @@ def machine() -> Machine:
 
 
 def _noise(*shape: int) -> Bytes:
-    """numpy's own random numbers would take 20 ms and 5 MB to import."""
+    """Importing numpy.random just for this would cost every worker time and memory."""
     return np.frombuffer(random.Random(0).randbytes(math.prod(shape)), np.uint8).reshape(shape)
 
 

@@ -97,7 +97,7 @@ def near_pairs(vectors: Floats, reach: Floats) -> Iterator[Pairs]:
         sides = (
             vectors[some, :EVEN] @ planes > 0 for some in slices(len(vectors), _ROWS_AT_A_TIME)
         )
-        codes = np.concatenate([np.packbits(each).view(">u4") for each in sides])
+        codes = np.concatenate([np.packbits(bits).view(">u4") for bits in sides])
         # The roll moves the blocks' edges, so that they do not part the same pictures each time.
         order = np.roll(np.argsort(codes.astype(np.uint32)), seed * 7)
         blocks = np.resize(order, (-(-len(order) // _NEIGHBOURS), _NEIGHBOURS))
