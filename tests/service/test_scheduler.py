@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import gzip
-import http.client
 import json
 import os
 import select
@@ -20,9 +19,11 @@ import psutil
 import pytest
 import requests
 from PIL import Image
+from werkzeug.test import EnvironBuilder
 
 import wxb
 from tests.processes import Server, eventually
+from tests.raw_http import post, reply
 from tests.samples import (
     RGB,
     SHIP,
@@ -34,31 +35,24 @@ from tests.samples import (
     noise,
     scores_in,
 )
-from wxb_service import keys
+from wxb_service import create_app, keys
+from wxb_service.context import service_of
 from wxb_service.scheduler import Expect
 from wxb_service.scheduler.lanes import Scheduler, Task
+from wxb_service.server.gateway import Gateway
 from wxb_trainer import train
 
 PNG = SHIP.read_bytes()
-
-
-def post(path, body, more=b""):
-    return b"POST %s HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n%s\r\n%s" % (
-        path,
-        len(body),
-        more,
-        body,
-    )
 
 
 def batch_of(count, file=PNG):
     return json.dumps({"images": [base64.b64encode(file).decode()] * count}).encode()
 
 
-def reply(connection):
-    response = http.client.HTTPResponse(connection)
-    response.begin()
-    return response.status, json.loads(response.read())
+def on_its_own_loop(coroutine):
+    thread = threading.Thread(target=asyncio.run, args=[coroutine])  # Playwright has this one's.
+    thread.start()
+    thread.join()
 
 
 def peak_megabytes(process):
@@ -96,7 +90,7 @@ def test_requests_that_arrive_together_get_their_own_answers(models):
         for n, (connection, body) in enumerate(zip(connections, bodies, strict=True)):
             connection.sendall(post(b"/predict?top_k=%d" % (3 - n % 2), body))
         worker.resume()
-        for n, (status, answer) in enumerate(map(reply, connections)):
+        for n, (status, answer, _) in enumerate(map(reply, connections)):
             assert status == {7: 400, 8: 415}.get(n, 200)
             if status == 200:
                 expected = formula(models / "soft.npz", noise(*RGB, seed=n))
@@ -116,7 +110,7 @@ def test_under_a_flood_probes_are_answered_and_the_excess_is_refused_at_once(slo
         assert server.get("/healthz").ok
         assert server.metric("wxb_errors_total", code="overloaded") > 0
         assert len(select.select(flood, [], [], 0)[0]) < count  # The probes overtook the work.
-        statuses = Counter(reply(connection)[0] for connection in flood)
+        statuses = Counter(reply(connection).status for connection in flood)
         assert set(statuses) == {200, 503}
         # The time in the queue is part of a request's duration.
         assert (
@@ -132,12 +126,12 @@ def test_a_probe_overtakes_a_flood_of_small_requests():
         flood = [server.connect(post(b"/predict", PNG)) for _ in range(900)]
         probe = server.connect(b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n")
         worker.resume()
-        assert reply(probe)[0] == 200
+        assert reply(probe).status == 200
         worker.suspend()
         answered = len(select.select(flood, [], [], 0)[0])
         worker.resume()
         assert answered < 450
-        assert {reply(connection)[0] for connection in flood} <= {200, 503}
+        assert {reply(connection).status for connection in flood} <= {200, 503}
 
 
 def test_photos_overtake_a_long_batch_and_too_long_a_one_is_refused(slow):
@@ -151,7 +145,7 @@ def test_photos_overtake_a_long_batch_and_too_long_a_one_is_refused(slow):
         refused = server.post("/predict/batch", batch_of(int(100 / seconds), tiny))
         assert (refused.status_code, "fewer images" in refused.json()["error"]) == (413, True)
         assert not select.select([long], [], [], 0)[0]
-        assert reply(long)[0] == 200
+        assert reply(long).status == 200
 
 
 def test_the_client_sizes_its_batches_to_the_model(slow):
@@ -184,7 +178,7 @@ def test_answers_that_nobody_reads_cost_little_and_block_no_one(tmp_path):
         with server.connect(
             request.replace(b"HTTP/1.1", b"HTTP/1.0", 1).replace(b"batch", b"batch?top_k=40")
         ) as old:
-            assert len(reply(old)[1]["predictions"]) == 1024
+            assert len(reply(old).answer["predictions"]) == 1024
 
 
 def test_touching_model_files_loads_nothing(tmp_path):
@@ -289,10 +283,26 @@ def test_a_job_that_ends_before_the_loop_looks_again_is_finished_once(monkeypatc
             scheduler.run_ready()
             await asyncio.sleep(0)
 
-    thread = threading.Thread(target=asyncio.run, args=[run()])  # Playwright has this one's loop.
-    thread.start()
-    thread.join()
+    on_its_own_loop(run())
     assert [task.result for task in finished] == ["answer"]
+
+
+def test_a_request_is_counted_before_its_answer_leaves():
+    """Or a worker that is killed in between would lose the count of an answer that was given."""
+    app, published = create_app(), []
+    environ = EnvironBuilder("/predict", method="POST").get_environ() | {keys.BODY: PNG}
+    service_of(app).store.watch()
+
+    async def run():
+        gateway = Gateway(app, 0)
+        gateway.submit(environ, lambda _: published.append(service_of(app).metrics.exposition()))
+        while not published:
+            await asyncio.sleep(0.001)
+        gateway.close()
+
+    on_its_own_loop(run())
+    assert b'wxb_predictions_total{label="ship",model="cifar10-softmax"} 1.0' in published[0]
+    assert b'wxb_requests_total{route="/predict",status="200"} 1.0' in published[0]
 
 
 def test_clients_that_read_get_whole_answers_however_small_the_budget(tmp_path):

@@ -89,10 +89,10 @@ class Gateway:
             if perf_counter() - start + scheduler.planned > LOOP_SECONDS:
                 break
         scheduler.run_ready()
+        self._metrics.flush()  # First, so that a worker's death loses no count of a given answer.
         while self._replies:
             deliver, reply = self._replies.popleft()
             deliver(reply)
-        self._metrics.flush()  # While the answers travel.
         if self._waiting:
             self._seconds_each += 0.1 * (
                 (perf_counter() - start) / max(1, count) - self._seconds_each
