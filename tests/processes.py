@@ -9,11 +9,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
 import requests
 from prometheus_client.parser import text_string_to_metric_families
+
+from tests import raw_http
 
 WXB = str(Path(sys.executable).with_name("wxb"))
 
@@ -98,6 +101,27 @@ class Server:
         connection = socket.create_connection(("127.0.0.1", self.port), timeout=30)
         connection.sendall(first)
         return connection
+
+    def post_to_each_worker(self, path, data):
+        """Both workers' answers. Connections are opened, and held, until each has taken one."""
+        answers, request = {}, raw_http.post(path.encode(), data)
+        with ExitStack() as held:
+
+            def both_have_answered():
+                connection = held.enter_context(self.connect(request))
+                answer = raw_http.reply(connection).answer
+                answers[self._worker_of(connection)] = answer
+                return len(answers) == 2
+
+            eventually(both_have_answered)
+        return list(answers.values())
+
+    def _worker_of(self, connection):
+        for worker in self.workers():
+            with suppress(psutil.NoSuchProcess):  # A test may just have killed it.
+                if any(each.raddr == connection.getsockname() for each in worker.net_connections()):
+                    return worker.pid
+        raise AssertionError("no worker holds the connection")
 
     def workers(self):
         return psutil.Process(self.process.pid).children()

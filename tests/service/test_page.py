@@ -134,10 +134,14 @@ def test_any_of_101_classes_can_be_found_read_and_explained(page, one):
 def test_a_card_follows_a_retrained_model_as_a_whole(page, one, tmp_path):
     page.goto(one.url)
     upload(page)
-    expect(page.locator(".class")).to_have_count(10)
-    (tmp_path / "m.npz").write_bytes(model_bytes(7, labels=LONG))
+    expect(page.locator(".label")).to_be_visible()
     old = page.inner_text(".about")[-12:]
-    eventually(lambda: all(one.get("/models/m").json()["version"] != old for _ in range(8)))
+    (tmp_path / "m.npz").write_bytes(model_bytes(7, labels=LONG))
+
+    def versions():
+        return {each["version"] for each in one.post_to_each_worker("/predict", SHIP.read_bytes())}
+
+    eventually(lambda: old not in versions())
     answer = one.post("/predict", SHIP.read_bytes()).json()
     page.locator(".class").nth(1).click()
     expect(page.locator(".about")).to_contain_text(answer["version"])

@@ -1,7 +1,5 @@
 """The gunicorn worker against slow, rude and greedy clients."""
 
-import http.client
-import json
 import os
 import select
 import socket
@@ -19,24 +17,17 @@ import requests
 from hypothesis import given, settings
 from PIL import Image
 
+from tests import raw_http
 from tests.damage import damaged
 from tests.processes import Server, eventually, refusal, wxb
+from tests.raw_http import reply
 from tests.samples import SHIP, encoded
 
 PNG = SHIP.read_bytes()
 
 
 def head(length=None, more=b""):
-    return b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n%s\r\n" % (
-        length or len(PNG),
-        more,
-    )
-
-
-def reply(connection):
-    response = http.client.HTTPResponse(connection)
-    response.begin()
-    return response.status, json.loads(response.read()), response.headers
+    return raw_http.head(length or len(PNG), more=more)
 
 
 def until_closed(connection):
@@ -77,7 +68,7 @@ def test_a_slow_but_steady_upload_outlasts_the_timeout():
         for start in range(0, len(body), 20_000):
             connection.sendall(body[start : start + 20_000])
             time.sleep(0.1)
-        assert reply(connection)[0] == 200
+        assert reply(connection).status == 200
 
 
 @pytest.mark.parametrize(
@@ -102,7 +93,7 @@ def test_a_large_upload_without_the_key_is_refused_before_it_is_held():
         Server(WXB_API_KEY="k") as server,
         server.connect(head(2**24) + bytes(2**17)) as connection,
     ):
-        assert reply(connection)[0] == 401
+        assert reply(connection).status == 401
 
 
 def test_work_is_dropped_for_clients_that_left_but_not_for_one_that_half_closed():
@@ -112,7 +103,7 @@ def test_work_is_dropped_for_clients_that_left_but_not_for_one_that_half_closed(
         time.sleep(0.1)
         for _ in range(20):
             server.connect(head(len(large)) + large).close()
-        assert reply(patient)[0] == 200
+        assert reply(patient).status == 200
         eventually(lambda: server.metric("wxb_requests_total", route="/predict") == 21, seconds=30)
         assert server.metric("wxb_predictions_total") < 10
 
@@ -143,7 +134,7 @@ def test_a_small_request_overtakes_large_decodes():
         assert server.post("/predict", PNG).ok
         assert server.post("/predict", medium).ok
         assert not select.select([heavy], [], [], 0)[0]
-        assert reply(heavy)[1]["resized_from"] == [8000, 8000]
+        assert reply(heavy).answer["resized_from"] == [8000, 8000]
 
 
 def test_memory_is_bounded_when_a_hundred_clients_send_the_largest_body():
@@ -224,7 +215,7 @@ def test_pipelined_requests_are_answered_in_order(bundled):
 
 def test_an_offer_to_upgrade_keeps_the_body(bundled):
     with bundled.connect(head(more=b"Connection: Upgrade\r\nUpgrade: h2c\r\n") + PNG) as connection:
-        assert reply(connection)[1]["label"] == "ship"
+        assert reply(connection).answer["label"] == "ship"
 
 
 @pytest.mark.parametrize(

@@ -19,9 +19,7 @@ def version_of(data):
 
 
 def outcomes(server, path="/predict"):
-    """What the workers answer. Connections that are open together are spread over all of them."""
-    sessions = [requests.Session() for _ in range(6)]
-    answers = [session.post(server.url + path, PNG).json() for session in sessions]
+    answers = server.post_to_each_worker(path, PNG)
     return {answer.get("version") or answer["code"] for answer in answers}
 
 
