@@ -76,6 +76,13 @@ def test_hundreds_of_classes_reach_it_too(reg):
     assert ours(images, labels, "softmax", reg)[0] == pytest.approx(best, rel=1e-4)
 
 
+def test_hundreds_of_tight_classes_take_few_steps():
+    """A preconditioner that is only diagonal takes 14."""
+    summary = train(blobs([10] * 200), reg=1e-5).summary
+    assert summary.converged
+    assert summary.curve[-1][0] <= 11
+
+
 @pytest.mark.parametrize("reg", [1, 1e-2, 1e-4])
 def test_two_classes_reach_the_classic_svms_optimum(reg):
     images, labels = digits(400)

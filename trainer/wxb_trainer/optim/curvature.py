@@ -108,19 +108,32 @@ def preconditioner(
 
 
 def class_by_class(sketch: Sketch, slopes: Floats, reg: float) -> Preconditioner:
-    """A diagonal one for softmax, given all rows' weighted slopes.
+    """One for softmax that leaves out the ties between classes, given all rows' weighted slopes.
 
-    A slope's size, p or 1 − p, bounds the curvature p·(1 − p). Unlike that, it does not vanish for
-    an image that is badly wrong, whose pull would otherwise swamp the step.
+    Class k's Hessian is Σ c·z·zᵀ over the rows z. For c we take half the slope's size, p or 1 − p.
+    Unlike the true p·(1 − p), that does not vanish for an image that is badly wrong, whose pull
+    would otherwise swamp the step. The rows that count for a class look alike, so the sum is
+    close to m·mᵀ, where m is their scaled mean, plus a diagonal for their spread around it.
     """
+    width = sketch.coordinates.shape[1]
 
     def part(some: slice) -> Floats:
-        squares = np.column_stack([sketch.coordinates[some] ** 2, sketch.leftover[some]])
-        return np.asarray(np.abs(slopes[sketch.rows[some]]).T @ squares)
+        z = sketch.coordinates[some]
+        terms = np.column_stack([z, z**2, sketch.leftover[some]]) / 2
+        return np.asarray(np.abs(slopes[sketch.rows[some]]).T @ terms)
 
-    sums = reduce(np.add, each(part, slices(len(sketch.rows), 1024)))
-    diagonal, tail = sums[:, :-1] + _ridge(sketch, reg), _TAIL * sums[:, -1:] + 2 * reg
-    return _joined(sketch.directions, lambda along: along / diagonal, lambda rest: rest / tail)
+    totals = reduce(np.add, each(part, slices(len(sketch.rows), 1024)))
+    sums, squares, leftover = np.split(totals, [width, 2 * width], axis=1)
+    mean = sums / np.sqrt(sums[:, :1] + 1e-30)  # z starts with a 1, so the first sum is Σ c.
+    spread = squares - (1 - _DAMPING) * mean**2 + _ridge(sketch, reg)
+    scaled, tail = mean / spread, _TAIL * leftover + 2 * reg
+    divisor = 1 + np.vecdot(mean, scaled)
+
+    def principal_inverse(along: Floats) -> Floats:
+        """The Sherman–Morrison formula, for each class."""
+        return np.asarray(along / spread - scaled * (np.vecdot(scaled, along) / divisor)[:, None])
+
+    return _joined(sketch.directions, principal_inverse, lambda rest: rest / tail)
 
 
 def _ridge(sketch: Sketch, reg: float) -> Floats:
