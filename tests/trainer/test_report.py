@@ -53,6 +53,7 @@ def test_row_names_stay_on_a_phone_and_the_dark_theme_is_dark(page, tmp_path):
     assert page.locator(".matrix th.name").first.bounding_box()["x"] > 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(18, 22, 30)"
+    assert "%" in page.get_by_label("λ search: held-out accuracy").text_content()
     assert "the test part of d" in page.inner_text("h1")
     sizes = page.locator('svg[aria-label="Reliability"] circle').evaluate_all(
         "all => all.map(dot => [parseInt(dot.textContent), +dot.getAttribute('r')])"
@@ -70,6 +71,13 @@ def test_101_classes_lead_with_the_weakest_and_list_every_mistake(page, tmp_path
     listed = page.locator("figcaption code, .mistakes code").count()
     assert listed == round(result["images"] * (1 - result["accuracy"]))
     assert "It starts where all weights are zero" in page.inner_text("body")
+
+
+def test_the_accuracies_of_a_rough_search_are_not_shown_as_the_models(page, tmp_path):
+    opened(page, tmp_path, [f"c{n}" for n in range(200)], [30] * 200, 110)
+    titles = page.locator("svg").evaluate_all("all => all.map(svg => svg.ariaLabel)")
+    assert [title for title in titles if "λ" in title] == ["λ search: the ranking"]
+    assert "%" not in page.get_by_label("λ search: the ranking").text_content()
 
 
 def test_every_skipped_file_is_listed(page, tmp_path):

@@ -8,12 +8,14 @@ from msgspec import Meta, Struct, field
 from wxb.model import Model
 
 
-class Trial(Struct, frozen=True):
+class Trial(Struct, frozen=True, omit_defaults=True):
     """One λ, with its held-out accuracy and loss."""
 
     reg: Annotated[float, Meta(gt=0)]
     accuracy: float
     loss: float
+    rough: bool = False
+    """The fit was cut short, so the figures rank λ and are no measure of the model."""
 
 
 class Source(Struct, frozen=True):

@@ -54,31 +54,38 @@ def of_answers(result: Evaluation, judged: Judged) -> list[Chart]:
 
 
 def of_training(record: Record) -> list[Chart]:
-    charts = []
     about_reg = (
         f"λ, here {record.reg:g}, holds the weights back from memorising."
         if record.reg is not None
         else ""
     )
-    if trials := sorted(record.search, key=lambda trial: trial.reg):
-        regs = [trial.reg for trial in trials]
-        x, chosen = _log_axis("λ", regs), regs.index(record.reg) if record.reg in regs else None
-        accuracy = _axis("accuracy", [trial.accuracy for trial in trials], _percent)
-        loss = _axis("loss", [trial.loss for trial in trials])
-        tie_break = "It decides between accuracies that are too close to call."
-        charts += [
-            Chart("λ search: held-out accuracy", about_reg, x, accuracy, chosen),
-            Chart("λ search: held-out loss", tie_break, x, loss, chosen),
-        ]
+    charts = _of_search(record, about_reg) if record.search else []
     if record.curve:
         steps, values = zip(*record.curve, strict=True)
         note = f"It starts where all weights are zero. {about_reg}"
-        note = "It starts from the search's best weights." if trials else note
+        note = "It starts from the search's best weights." if record.search else note
         iterations = _axis("iteration", steps, span=(0, max(4, *steps)))
         charts.append(
             Chart("Training loss, final fit", note, iterations, _axis("objective", values))
         )
     return charts
+
+
+def _of_search(record: Record, about_reg: str) -> list[Chart]:
+    trials = sorted(record.search, key=lambda trial: trial.reg)
+    regs, accuracies = [trial.reg for trial in trials], [trial.accuracy for trial in trials]
+    x, chosen = _log_axis("λ", regs), regs.index(record.reg) if record.reg in regs else None
+    if any(trial.rough for trial in trials):
+        gaps = _axis("points behind the best", [100 * (max(accuracies) - a) for a in accuracies])
+        note = f"{about_reg} With many classes, quick fits only compare its values."
+        return [Chart("λ search: the ranking", note, x, gaps, chosen)]
+    accuracy = _axis("accuracy", accuracies, _percent)
+    loss = _axis("loss", [trial.loss for trial in trials])
+    tie_break = "It decides between accuracies that are too close to call."
+    return [
+        Chart("λ search: held-out accuracy", about_reg, x, accuracy, chosen),
+        Chart("λ search: held-out loss", tie_break, x, loss, chosen),
+    ]
 
 
 def _axis(

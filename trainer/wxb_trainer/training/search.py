@@ -55,7 +55,7 @@ def search(problem: Problem, folds: list[Mask]) -> Search:
             accuracy += float(weights[point.scores.argmax(axis=1) == labels[fold]].sum(dtype=float))
             loss += Objective(solver.loss, labels[fold], weights, 0).value(point)
         fitted[step] = list(latest)
-        trials[step] = Trial(grid(step), min(1.0, round(accuracy, 6)), loss)
+        trials[step] = Trial(grid(step), min(1.0, round(accuracy, 6)), loss, rough=is_dear)
 
     start, size = first_step(solver), effective_count(problem.groups, sample_weight)
     # Rough fits are true only downhill, where each starts near its optimum. So these start high.
@@ -63,7 +63,7 @@ def search(problem: Problem, folds: list[Mask]) -> Search:
     for step in (start, start - stride) if is_dear else (start + 1, start, start - 1):
         attempt(step)
     while True:
-        best, lowest, highest = _best(trials, size, is_dear), min(trials), max(trials)
+        best, lowest, highest = _best(trials, size), min(trials), max(trials)
         # With many classes the loss goes on falling long after it has stopped changing answers.
         leaders = {best} if is_dear else {best, _least_loss(trials)}
         if is_dear and trials[highest].accuracy <= trials[highest - stride].accuracy:
@@ -126,12 +126,12 @@ def _noise(trials: dict[int, Trial], size: float) -> float:
     return 0.5 * math.sqrt(max(0, top * (1 - top)) / size) + 2 / size
 
 
-def _best(trials: dict[int, Trial], size: float, is_rough: bool) -> int:
+def _best(trials: dict[int, Trial], size: float) -> int:
     """By accuracy. Among those within noise of the top, the loss decides.
 
     A rough fit has stopped early, which flatters a small λ. So there the larger one wins a tie.
     """
-    if is_rough:
+    if any(trial.rough for trial in trials.values()):
         near = max(trial.accuracy for trial in trials.values()) - _noise(trials, size) / 4
         return max(step for step, trial in trials.items() if trial.accuracy >= near)
     near = max(trial.accuracy for trial in trials.values()) - _noise(trials, size) - 1e-9
