@@ -9,8 +9,9 @@ from wxb.arrays import Floats, Integers, Mask
 from wxb_trainer.encoding import Encoded
 from wxb_trainer.options import Options
 from wxb_trainer.training import splits, thresholds
+from wxb_trainer.training.held_out import held_out_scores
 from wxb_trainer.training.problem import Problem, posed
-from wxb_trainer.training.search import held_out_scores, search
+from wxb_trainer.training.search import search
 
 _REPEATS, _REPEATED_UP_TO = 3, 5000
 _FENCE = 2  # In interquartile ranges, as in a box plot.

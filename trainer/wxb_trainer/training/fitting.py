@@ -25,8 +25,9 @@ from wxb_trainer.evaluation.outcomes import Outcomes, judged
 from wxb_trainer.options import Options
 from wxb_trainer.record import Source
 from wxb_trainer.training import splits, thresholds
+from wxb_trainer.training.held_out import scores_for_figures
 from wxb_trainer.training.problem import Problem, posed
-from wxb_trainer.training.search import Search, first_step, grid, scores_for_figures, search
+from wxb_trainer.training.search import Search, first_step, grid, search
 from wxb_trainer.training.summary import Summary, Validation
 
 

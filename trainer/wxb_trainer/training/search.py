@@ -10,12 +10,10 @@ from wxb_trainer.copies.groups import effective_count
 from wxb_trainer.optim.objective import Objective, Point
 from wxb_trainer.optim.solver import Solver
 from wxb_trainer.record import Trial
-from wxb_trainer.training import splits
 from wxb_trainer.training.problem import Problem
 
 _STEPS_UP, _STEPS_DOWN = 6, 12
 _SAME_LOSS = 2e-3
-_DEALS = 3
 
 
 @dataclass(frozen=True)
@@ -76,48 +74,6 @@ def search(problem: Problem, folds: list[Mask]) -> Search:
             break
     tried = [trials[step] for step in sorted(trials, reverse=True)]
     return Search(tried, trials[best], fitted[best])
-
-
-def held_out_scores(problem: Problem, found: Search, folds: list[Mask], finish: bool) -> Floats:
-    """At the best λ, each image's scores from a fit that it had no part in, if there was one.
-
-    With `finish`, each fit is first taken further. The solver is left at the last of them.
-    """
-    for index, (fold, weights) in enumerate(zip(folds, found.fitted, strict=True)):
-        problem.solver.move_to(weights)
-        if finish:
-            problem.fit_for_figures(found.best.reg, fold)
-        if index == 0:
-            scores = problem.scores.copy()
-        scores[fold] = problem.scores[fold]
-    return scores
-
-
-def scores_for_figures(problem: Problem, found: Search, folds: list[Mask], seed: int) -> Floats:
-    """Held-out scores that stand for the final model, and do not only rank λ."""
-    # A fit that stopped early has not yet learned the wrong labels, and looks points too good.
-    scores = held_out_scores(problem, found, folds, finish=problem.is_hasty)
-    if len(folds) == 1 or problem.is_dear:
-        return scores
-    return _evened_out(problem, scores, found.best.reg, np.any(folds, axis=0), seed)
-
-
-def _evened_out(problem: Problem, scores: Floats, reg: float, held: Mask, seed: int) -> Floats:
-    """The held-out scores, averaged with those of other deals into folds.
-
-    With few images, the luck of one deal moves every figure. The average is also nearer to the
-    final model, which has all the images, and still no image has had a part in its own score.
-    """
-    total, counts = scores * held[:, None], held.astype(np.float32)
-    trained = ~problem.encoded.images.is_val
-    for deal in range(1, _DEALS):
-        for fold in splits.folds(
-            problem.labels[trained], problem.groups[trained], seed + 1000 * deal
-        ):
-            fold = np.pad(fold, (0, len(held) - len(fold)))
-            total[fold] += problem.scores_without(fold, reg, trained)
-            counts += fold
-    return np.asarray(total / np.maximum(counts, 1)[:, None])
 
 
 def _noise(trials: dict[int, Trial], size: float) -> float:
