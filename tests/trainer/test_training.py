@@ -11,7 +11,7 @@ from wxb.kinds import LOSSES
 from wxb_trainer import evaluate, train
 from wxb_trainer.encoding import budget, stream
 from wxb_trainer.optim import span
-from wxb_trainer.training import problem, search, splits
+from wxb_trainer.training import fitting, problem, search, splits
 
 
 @given(
@@ -198,19 +198,25 @@ def test_many_classes_are_searched_briefly_and_as_well(classes, monkeypatch):
     assert 0.95 > brief.test.accuracy > thorough.test.accuracy - 0.015
 
 
-def test_many_classes_with_wrong_labels_get_the_figures_of_a_finished_fit(monkeypatch):
-    images, labels = blobs([20] * 200, (16, 16, 3), 110)
+@pytest.mark.parametrize(("spread", "wrong", "misleads"), [(110, 0.25, False), (60, 0.5, True)])
+def test_many_classes_with_wrong_labels_get_the_reg_and_figures_of_finished_fits(
+    spread, wrong, misleads, monkeypatch
+):
+    images, labels = blobs([20] * 200, (16, 16, 3), spread)
     rng = np.random.default_rng(0)
-    data = images, np.where(rng.random(len(labels)) < 0.25, rng.permutation(labels), labels)
+    data = images, np.where(rng.random(len(labels)) < wrong, rng.permutation(labels), labels)
     brief = train(data).summary
-    finish = problem.Problem.fit
+    with monkeypatch.context() as patch:
+        patch.setattr(fitting, "confirmed", lambda _, found, folds: found)
+        hasty = train(data).summary
     monkeypatch.setattr(
-        problem.Problem, "fit_for_figures", lambda self, reg, fold: finish(self, reg, ~fold)
+        problem.Problem, "fit_for_figures", lambda self, reg, fold: self.fit(reg, ~fold)
     )
-    exact = train(data).summary.validation.accuracy
-    assert abs(brief.validation.accuracy - exact) < 0.01
-    [ranked] = (trial.accuracy for trial in brief.search if trial.reg == brief.reg)
-    assert abs(ranked - exact) > 0.02, "This data would not show the difference."
+    exact = train(data).summary
+    assert brief.reg == exact.reg
+    assert abs(brief.validation.accuracy - exact.validation.accuracy) < 0.005
+    assert hasty.validation.accuracy > exact.validation.accuracy + 0.01
+    assert (hasty.reg != brief.reg) == misleads
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def suspicion(encoded: Encoded, kind: str, groups: Integers, options: Options) -
     held = np.any(folds, axis=0)
     with posed(encoded, lambda: groups, options) as problem:
         found = search(problem, folds)
-        first = _probabilities(held_out_scores(problem, found, folds, finish=False), labels, held)
+        first = _probabilities(held_out_scores(problem, found, folds), labels, held)
         # Wrong labels blur the very models that should find them. So ask again without the
         # likeliest, and over other folds too, which evens out the luck of the deal.
         is_trusted = (

@@ -27,7 +27,7 @@ from wxb_trainer.record import Source
 from wxb_trainer.training import splits, thresholds
 from wxb_trainer.training.held_out import scores_for_figures
 from wxb_trainer.training.problem import Problem, posed
-from wxb_trainer.training.search import Search, first_step, grid, search
+from wxb_trainer.training.search import Search, confirmed, first_step, grid, search
 from wxb_trainer.training.summary import Summary, Validation
 
 
@@ -52,6 +52,8 @@ def fit(encoded: Encoded, kind: str, data_name: str, options: Options) -> tuple[
     with posed(encoded, lambda: copies()[0].related, options) as problem:
         if options.reg is None and (held_out := _held_out(problem, options.seed)).folds:
             found = search(problem, held_out.folds)
+            if problem.is_hasty:
+                found = confirmed(problem, found, held_out.folds)
             model, validation, temperature = _validate(model, problem, held_out, found, options)
         reg = found.best.reg if found else options.reg
         reg = grid(first_step(problem.solver)) if reg is None else reg

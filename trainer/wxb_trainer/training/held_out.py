@@ -10,15 +10,13 @@ from wxb_trainer.training.search import Search
 _DEALS = 3
 
 
-def held_out_scores(problem: Problem, found: Search, folds: list[Mask], finish: bool) -> Floats:
+def held_out_scores(problem: Problem, found: Search, folds: list[Mask]) -> Floats:
     """At the best λ, each image's scores from a fit that it had no part in, if there was one.
 
-    With `finish`, each fit is first taken further. The solver is left at the last of them.
+    The solver is left at the last fold's fit.
     """
     for index, (fold, weights) in enumerate(zip(folds, found.fitted, strict=True)):
         problem.solver.move_to(weights)
-        if finish:
-            problem.fit_for_figures(found.best.reg, fold)
         if index == 0:
             scores = problem.scores.copy()
         scores[fold] = problem.scores[fold]
@@ -27,8 +25,7 @@ def held_out_scores(problem: Problem, found: Search, folds: list[Mask], finish: 
 
 def scores_for_figures(problem: Problem, found: Search, folds: list[Mask], seed: int) -> Floats:
     """Held-out scores that stand for the final model, and do not only rank λ."""
-    # A fit that stopped early has not yet learned the wrong labels, and looks points too good.
-    scores = held_out_scores(problem, found, folds, finish=problem.is_hasty)
+    scores = held_out_scores(problem, found, folds)
     if len(folds) == 1 or problem.is_dear:
         return scores
     return _evened_out(problem, scores, found.best.reg, np.any(folds, axis=0), seed)

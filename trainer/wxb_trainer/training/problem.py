@@ -93,11 +93,11 @@ class Problem:
         self.fit(reg, images & ~fold, slack=_DEAR_SLACK if self.is_hasty else _SLACK)
         return self.scores[fold]
 
-    def fit_for_ranking(self, reg: float, images: Mask) -> Fit:
+    def fit_for_ranking(self, reg: float, fold: Mask) -> Fit:
         """Where steps are dear, one from the last λ's weights shows which way the accuracy goes."""
         if not self.is_hasty:
-            return self.fit(reg, images, slack=_SLACK)
-        return self.fit(reg, images, 1 if self.solver.point.weights.any() else 2, _SLACK)
+            return self.fit(reg, ~fold, slack=_SLACK)
+        return self.fit(reg, ~fold, 1 if self.solver.point.weights.any() else 2, _SLACK)
 
 
 @contextmanager
