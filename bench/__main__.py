@@ -69,7 +69,7 @@ def main(
         "photo-servers": lambda: encoders.servers(photos, rounds),
         "fine-tuning": lambda: encoders.training(photos, rounds),
         "classes": lambda: shapes.many_classes(
-            np.random.default_rng(0).permutation(read(cifar10, "train").pixels)
+            np.random.default_rng(0).permutation(read(cifar10, "train").pixels), rounds
         ),
         "large": lambda: shapes.large_images(photos),
         "cluster": lambda: shapes.cluster(photos, rounds),

@@ -33,27 +33,36 @@ def blends(images: Bytes, classes: int, share: float = 0.6) -> tuple[Bytes, Inte
     return (share * images[labels] + (1 - share) * others).astype(np.uint8), labels
 
 
-def many_classes(images: Bytes) -> Iterator[Row | str]:
-    """Once each. Both sides get the features for free, and scikit-learn also gets our λ."""
+def many_classes(images: Bytes, rounds: int) -> Iterator[Row | str]:
     for classes in 300, 1000:
-        data = blends(images, classes)
         for kind in "pixels", "mobilenet":
-            with open_data(data) as parts, encode(parts["train"](), kind, Options()) as encoded:
-                x = encoded.matrix.rows(np.arange(len(data[1])))
-                np.savez(WORK / "rows.npz", x=x, labels=data[1])
-                search_seconds = _search_seconds(encoded)
-                start = time.perf_counter()
-                with threadpool_limits(1):
-                    _, summary = fit(encoded, kind, "blends", Options())
-                whole = time.perf_counter() - start
-                thorough = _thorough_accuracy(encoded, kind)
-            assert summary.validation and summary.converged
-            theirs = [sklearn_seconds("rows", WORK / "rows.npz", summary.reg)]
-            for work, seconds in ("the λ search", search_seconds), ("all of training", whole):
-                title = f"{classes:,} classes on {kind}: {work}"
-                yield Row(title, "s", [seconds], "scikit-learn, one fit", theirs)
-            yield f"It held out {percent(summary.validation.accuracy)} at λ = {summary.reg:g}"
-            yield f"A thorough search held out {percent(thorough)}"
+            with (
+                open_data(blends(images, classes)) as parts,
+                encode(parts["train"](), kind, Options()) as encoded,
+            ):
+                yield from _beside_sklearn(f"{classes:,} classes on {kind}", encoded, kind, rounds)
+
+
+def _beside_sklearn(title: str, encoded: Encoded, kind: str, rounds: int) -> Iterator[Row | str]:
+    """Both sides get the features for free, and scikit-learn also gets our λ.
+
+    Each round has its own seed, since the held-out images decide which way the search goes.
+    """
+    labels, file = encoded.images.labels, WORK / "rows.npz"
+    np.savez(file, x=encoded.matrix.rows(np.arange(len(labels))), labels=labels)
+    searches, wholes, theirs = [], [], []
+    for seed in range(rounds):
+        searches.append(_search_seconds(encoded, seed))
+        start = time.perf_counter()
+        with threadpool_limits(1):
+            _, summary = fit(encoded, kind, "blends", Options(seed=seed))
+        wholes.append(time.perf_counter() - start)
+        assert summary.validation and summary.converged
+        theirs.append(sklearn_seconds("rows", file, summary.reg))
+        yield f"Seed {seed} held out {percent(summary.validation.accuracy)} at λ = {summary.reg:g}"
+    yield f"With seed 0, a thorough search held out {percent(_thorough_accuracy(encoded, kind))}"
+    for work, seconds in ("the λ search", searches), ("all of training", wholes):
+        yield Row(f"{title}: {work}", "s", seconds, "scikit-learn, one fit", theirs)
 
 
 def _thorough_accuracy(encoded: Encoded, kind: str) -> float:
@@ -64,11 +73,11 @@ def _thorough_accuracy(encoded: Encoded, kind: str) -> float:
     return summary.validation.accuracy
 
 
-def _search_seconds(encoded: Encoded) -> float:
+def _search_seconds(encoded: Encoded, seed: int) -> float:
     labels, start = encoded.images.labels, time.perf_counter()
     groups = np.arange(len(labels))
-    with threadpool_limits(1), posed(encoded, lambda: groups, Options()) as posed_problem:
-        search(posed_problem, splits.held_out(labels, groups, 0)[1])
+    with threadpool_limits(1), posed(encoded, lambda: groups, Options(seed=seed)) as posed_problem:
+        search(posed_problem, splits.held_out(labels, groups, seed)[1])
     return time.perf_counter() - start
 
 

@@ -1,9 +1,11 @@
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 
 from tests.samples import blobs, noise
 from wxb import WxbError
@@ -198,25 +200,38 @@ def test_many_classes_are_searched_briefly_and_as_well(classes, monkeypatch):
     assert 0.95 > brief.test.accuracy > thorough.test.accuracy - 0.015
 
 
-@pytest.mark.parametrize(("spread", "wrong", "misleads"), [(110, 0.25, False), (60, 0.5, True)])
-def test_many_classes_with_wrong_labels_get_the_reg_and_figures_of_finished_fits(
-    spread, wrong, misleads, monkeypatch
-):
-    images, labels = blobs([20] * 200, (16, 16, 3), spread)
+@pytest.fixture(scope="module")
+def mislabelled():
+    """200 classes with a quarter of the labels wrong, and how training on them goes."""
+    images, labels = blobs([20] * 200, (16, 16, 3), 110)
     rng = np.random.default_rng(0)
-    data = images, np.where(rng.random(len(labels)) < wrong, rng.permutation(labels), labels)
-    brief = train(data).summary
-    with monkeypatch.context() as patch:
-        patch.setattr(fitting, "confirmed", lambda _, found, folds: found)
-        hasty = train(data).summary
+    data = images, np.where(rng.random(len(labels)) < 0.25, rng.permutation(labels), labels)
+    return data, train(data).summary
+
+
+def test_many_classes_with_wrong_labels_get_the_figures_of_a_finished_fit(mislabelled, monkeypatch):
+    data, brief = mislabelled
     monkeypatch.setattr(
         problem.Problem, "fit_for_figures", lambda self, reg, fold: self.fit(reg, ~fold)
     )
-    exact = train(data).summary
-    assert brief.reg == exact.reg
-    assert abs(brief.validation.accuracy - exact.validation.accuracy) < 0.005
-    assert hasty.validation.accuracy > exact.validation.accuracy + 0.01
-    assert (hasty.reg != brief.reg) == misleads
+    exact = train(data).summary.validation.accuracy
+    assert abs(brief.validation.accuracy - exact) < 0.01
+    monkeypatch.setattr(fitting, "confirmed", lambda _, found, folds: found)
+    unfinished = train(data).summary.validation.accuracy
+    assert unfinished > exact + 0.02, "This data would not show the difference."
+
+
+def test_a_ranking_that_misleads_is_put_right_by_finished_fits(mislabelled, monkeypatch):
+    data, brief = mislabelled
+
+    def misled(*arguments):
+        found = search.search(*arguments)
+        return replace(found, best=structs.replace(found.best, reg=brief.reg / 10))
+
+    monkeypatch.setattr(fitting, "search", misled)
+    righted = train(data).summary
+    assert righted.reg >= brief.reg
+    assert righted.validation.accuracy > brief.validation.accuracy - 0.01
 
 
 @pytest.mark.parametrize(

@@ -118,9 +118,9 @@ def class_by_class(sketch: Sketch, slopes: Floats, reg: float) -> Preconditioner
     width = sketch.coordinates.shape[1]
 
     def part(some: slice) -> Floats:
-        z = sketch.coordinates[some]
+        z, sizes = sketch.coordinates[some], slopes[sketch.rows[some]]
         terms = np.column_stack([z, z**2, sketch.leftover[some]]) / 2
-        return np.asarray(np.abs(slopes[sketch.rows[some]]).T @ terms)
+        return np.asarray(np.abs(sizes, out=sizes).T @ terms)
 
     totals = reduce(np.add, each(part, slices(len(sketch.rows), 1024)))
     sums, squares, leftover = np.split(totals, [width, 2 * width], axis=1)

@@ -97,7 +97,7 @@ class Problem:
         """Where steps are dear, one from the last λ's weights shows which way the accuracy goes."""
         if not self.is_hasty:
             return self.fit(reg, ~fold, slack=_SLACK)
-        return self.fit(reg, ~fold, 1 if self.solver.point.weights.any() else 2, _SLACK)
+        return self.fit(reg, ~fold, max_iterations=1)
 
 
 @contextmanager

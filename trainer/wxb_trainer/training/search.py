@@ -47,7 +47,7 @@ def search(problem: Problem, folds: list[Mask]) -> Search:
     # Rough fits are true only downhill, where each starts near its optimum. So these start high.
     for offset in (0, -path.stride) if problem.is_dear else (1, 0, -1):
         path.attempt(path.start + offset)
-    return path.widened(tie=0.25 if problem.is_dear else 1)
+    return path.widened(tie=0.25 if problem.is_dear else 1, past_dips=problem.is_hasty)
 
 
 def confirmed(problem: Problem, found: Search, folds: list[Mask]) -> Search:
@@ -95,24 +95,33 @@ class _Path:
         self.fitted[step] = list(latest)
         self.trials[step] = Trial(grid(step), min(1.0, round(accuracy, 6)), loss, problem.is_dear)
 
-    def widened(self, tie: float) -> Search:
-        """Accuracies within `tie` times their noise of the top count as equal to it."""
-        trials, start, stride, is_dear = self.trials, self.start, self.stride, self._problem.is_dear
+    def widened(self, tie: float, past_dips: bool = False) -> Search:
+        """Accuracies within `tie` times their noise of the top count as equal to it.
+
+        With `past_dips`, it also goes on down while the accuracy still changes within its noise.
+        """
+        trials, stride, is_dear = self.trials, self.stride, self._problem.is_dear
         while True:
-            best = _best(trials, tie * _noise(trials, self.size))
-            lowest, highest = min(trials), max(trials)
+            noise, lowest, highest = _noise(trials, self.size), min(trials), max(trials)
+            best = _best(trials, tie * noise)
             # With many classes the loss goes on falling long after it has stopped changing answers.
             leaders = {best} if is_dear else {best, _least_loss(trials)}
-            below = trials.get(highest - stride)
-            if is_dear and below and trials[highest].accuracy <= below.accuracy:
-                leaders.discard(highest)
-            if lowest in leaders and lowest > start - _STEPS_DOWN:
+            if is_dear and highest > lowest:
+                if self._gain(highest, highest - stride) <= 0:
+                    leaders.discard(highest)
+                has_changed = self._gain(lowest, lowest + stride) != 0
+                if past_dips and has_changed and self._gain(best, lowest) <= noise:
+                    leaders.add(lowest)
+            if lowest in leaders and lowest > self.start - _STEPS_DOWN:
                 self.attempt(lowest - stride)
-            elif highest in leaders and highest < start + _STEPS_UP:
+            elif highest in leaders and highest < self.start + _STEPS_UP:
                 self.attempt(highest + stride)
             else:
                 tried = [trials[step] for step in sorted(trials, reverse=True)]
                 return Search(tried, trials[best], self.fitted[best])
+
+    def _gain(self, step: int, over: int) -> float:
+        return self.trials[step].accuracy - self.trials[over].accuracy
 
 
 def _noise(trials: dict[int, Trial], size: float) -> float:
