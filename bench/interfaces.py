@@ -9,18 +9,17 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import cycle, islice
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import requests
-from PIL import Image
 
 import wxb
 import wxb_trainer
 from bench import workloads
 from bench.common import WORK, rounded, timed, wxb_command
+from bench.crops import crops
 from bench.servers import running
 
 _SETS = {
@@ -33,7 +32,8 @@ _Seconds = dict[str, float]
 def measure(photos: Path) -> Iterator[str]:
     for title, (features, size, suffix, count) in _SETS.items():
         small, large = (
-            _every_feature(_crops(photos, n, size, suffix), features) for n in (count, 10 * count)
+            _every_feature(crops(photos / "waste", n, 0.6, size, suffix), features)
+            for n in (count, 10 * count)
         )
         yield f"| {title} | {count:,} | {10 * count:,} |"
         for name in small:
@@ -114,22 +114,3 @@ def _seconds(work: Callable[[], object]) -> float:
 
 def _milliseconds_each(work: Callable[[Path], object], files: list[Path]) -> float:
     return 1000 * float(np.median([_seconds(partial(work, file)) for file in files[:50]]))
-
-
-def _crops(photos: Path, count: int, size: tuple[int, int], suffix: str) -> Path:
-    """A folder of class folders, with a zip and a CSV of the same beside it."""
-    folder, rng = WORK / f"waste-{suffix}-{count}", np.random.default_rng(0)
-    if (table := folder.with_suffix(".csv")).exists():
-        return folder
-    files, lines = rng.permutation(np.array(sorted(photos.glob("waste/*/*/*.jpg")))), []
-    for number, file in enumerate(islice(cycle(files), count)):
-        image, (left, top) = Image.open(file), rng.uniform(0, 0.4, 2)
-        box = np.array([left, top, left + 0.6, top + 0.6]) * (image.size * 2)
-        (crop := folder / file.parent.name / f"{number}.{suffix}").parent.mkdir(
-            parents=True, exist_ok=True
-        )
-        image.resize(size, box=tuple(box)).save(crop)
-        lines.append(f"{crop.relative_to(WORK)},{file.parent.name}\n")
-    shutil.make_archive(str(folder), "zip", folder)
-    table.write_text("".join(["image,label\n", *lines]))
-    return folder

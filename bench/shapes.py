@@ -5,15 +5,14 @@ import sys
 import time
 from collections.abc import Iterator
 from functools import partial
-from itertools import cycle, islice
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from bench.common import WORK, Row, alternate, compare, timed, wxb_command
+from bench.crops import crops
 from bench.training import sklearn_seconds
 from wxb.arrays import Bytes, Integers
 from wxb.text import percent
@@ -83,7 +82,7 @@ def _search_seconds(encoded: Encoded, seed: int) -> float:
 
 def large_images(photos: Path) -> Iterator[str]:
     for count in 300, 3000:
-        folder = _crops(photos, count)
+        folder = _flowers(photos, count)
         options = "--size", "256", "--force", "--out", WORK / "model.npz"
         run = timed([wxb_command(), "train", folder, *options])
         yield f"{count:,} photos at --size 256: {run.seconds:.1f} s, {run.megabytes:,.0f} MB"
@@ -92,7 +91,7 @@ def large_images(photos: Path) -> Iterator[str]:
 def cluster(photos: Path, rounds: int) -> Iterator[Row]:
     from distributed import LocalCluster
 
-    folder = _crops(photos, 3000)
+    folder = _flowers(photos, 3000)
     command = [
         Path(sys.executable).with_name("wxb"),
         "train",
@@ -117,15 +116,5 @@ def cluster(photos: Path, rounds: int) -> Iterator[Row]:
         yield from compare("3,000 photos on two Dask workers", "images/s", alternate(runs, rounds))
 
 
-def _crops(photos: Path, count: int) -> Path:
-    """Random crops of the flowers, each of its own."""
-    folder, rng = WORK / f"crops-{count}", np.random.default_rng(0)
-    files = sorted(photos.glob("flowers/*/*/*.jpg"))
-    for number, file in enumerate(
-        islice(cycle(rng.permutation(np.array(files))), 0 if folder.exists() else count)
-    ):
-        image, (left, top) = Image.open(file), rng.uniform(0, 0.5, 2)
-        (folder / file.parent.name).mkdir(parents=True, exist_ok=True)
-        box = np.array([left, top, left + 0.5, top + 0.5]) * (image.size * 2)
-        image.resize((400, 300), box=tuple(box)).save(folder / file.parent.name / f"{number}.jpg")
-    return folder
+def _flowers(photos: Path, count: int) -> Path:
+    return crops(photos / "flowers", count, 0.5, (400, 300), "jpg")
