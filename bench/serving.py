@@ -127,6 +127,7 @@ def lean(images: Bytes) -> Iterator[str]:
             "do_teardown_request",
             partial(flask.Flask.do_teardown_request, app),
         ),
+        "the skipped closing of files": (app, "request_class", flask.Request),
         "the shared empty session": (app, "session_interface", SecureCookieSessionInterface()),
     }
 

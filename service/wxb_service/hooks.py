@@ -47,7 +47,8 @@ def record(response: flask.Response) -> flask.Response:
     route = request.url_rule.rule if request.url_rule else "(none)"
     service.metrics.count_request(route, status, seconds)
     if keys.SCHEDULE not in environ:  # Our worker does it once for many requests.
-        service.metrics.flush()
+        service.metrics.publish_counts()
+        service.metrics.publish_seconds()
     if service.settings.access_log:
         log(
             logging.INFO,

@@ -75,7 +75,15 @@ class _Sessions(SecureCookieSessionInterface):
         return super().open_session(app, request) if app.config["SECRET_KEY"] else self._NONE
 
 
+class _Request(flask.Request):
+    def close(self) -> None:
+        """There is nothing to close until `files`, a cached property, has been read."""
+        if "files" in vars(self):
+            super().close()
+
+
 class LeanFlask(flask.Flask):
+    request_class = _Request
     session_interface = _Sessions()
 
     def __init__(self, *arguments: Any, **options: Any) -> None:

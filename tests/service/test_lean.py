@@ -1,5 +1,6 @@
 """Each of our short cuts through Flask against stock Flask, with the same routes."""
 
+import io
 from collections import defaultdict
 from itertools import product
 
@@ -67,6 +68,19 @@ def test_the_answers_are_stock_flasks(config):
                 for response in ours, theirs:
                     response.headers.pop("Set-Cookie", None)  # It is signed with the time.
                 assert sorted(ours.headers) == sorted(theirs.headers)
+
+
+@pytest.mark.parametrize("kind", [LeanFlask, flask.Flask])
+def test_uploaded_files_are_closed_after_the_request(kind):
+    app, uploads = kind(__name__), []
+
+    @app.post("/")
+    def upload():
+        uploads.append(flask.request.files["file"])
+        return {"closed": uploads[0].closed}
+
+    answer = app.test_client().post("/", data={"file": (io.BytesIO(b"data"), "name")})
+    assert (answer.json["closed"], uploads[0].closed) == (False, True)
 
 
 def sealed_app(kind, events):

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openapi_spec_validator import validate
 from PIL import Image
+from prometheus_client.parser import text_string_to_metric_families
 
 import wxb
 from tests.damage import damaged
@@ -288,6 +289,32 @@ def test_class_series_are_capped(models, monkeypatch):
     for name in "soft", "margin":
         client.post(f"/models/{name}/predict", data=PNG)
     assert 'wxb_predictions_total{label="(other)",model="(other)"} 1' in client.get("/metrics").text
+
+
+def test_every_metric_counts_each_request_and_image_once(monkeypatch):
+    monkeypatch.setattr(metrics, "MAX_CLASS_SERIES", 1)
+    client, ship = create_app().test_client(), SHIP.read_bytes()
+    for name, body in ("softmax", ship), ("softmax", ship), ("patches", ship), ("svm", b"junk"):
+        client.post(f"/models/cifar10-{name}/predict", data=body)
+    samples = {
+        (sample.name, *(value for _, value in sorted(sample.labels.items()))): sample.value
+        for family in text_string_to_metric_families(client.get("/metrics").text)
+        for sample in family.samples
+    }
+    route = "/models/<name>/predict"
+    assert {key: value for key, value in samples.items() if key[0].endswith("_total")} == {
+        ("wxb_requests_total", route, "200"): 3,
+        ("wxb_requests_total", route, "415"): 1,
+        ("wxb_predictions_total", "ship", "cifar10-softmax"): 2,
+        ("wxb_predictions_total", "(other)", "(other)"): 1,
+        ("wxb_verdicts_total", "cifar10-softmax", "ambiguous"): 2,
+        ("wxb_verdicts_total", "cifar10-patches", "sure"): 1,
+        ("wxb_errors_total", "unsupported_format"): 1,
+        ("wxb_model_load_failures_total",): 0,
+    }
+    assert samples["wxb_request_duration_seconds_bucket", "10.0", route] == 4
+    assert samples["wxb_request_duration_seconds_count", route] == 4
+    assert 0 < samples["wxb_request_duration_seconds_sum", route] < 40
 
 
 def test_the_access_log_is_json_with_the_request_id(models):

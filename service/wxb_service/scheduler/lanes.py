@@ -56,6 +56,10 @@ class Task:
         """Seconds: those still expected, and those used since they were."""
         self.extra_bytes = 0
 
+    @property
+    def is_small(self) -> bool:
+        return self.left <= LOOP_SECONDS and not self.extra_bytes
+
     def advance(self, reply: Any = None) -> None:
         """Run the job up to its next yield."""
         try:
@@ -102,9 +106,23 @@ class Scheduler:
         self.planned = 0.0
         """The seconds that `run_ready` is expected to take."""
 
-    def submit(self, task: Task) -> None:
+    def begin(self, task: Task, has_company: bool) -> None:
+        """Run a job until it names its cost. Unless it is done by then, `submit` it next.
+
+        A small job with no others to be scored with runs on to its end, and so need not pause.
+        """
         task.advance()
-        self._place(task)
+        if not (has_company or self._ready):
+            overdue = perf_counter() + LOOP_SECONDS
+            while not task.done and task.is_small and perf_counter() < overdue:
+                task.advance_alone()
+
+    def submit(self, task: Task) -> None:
+        if task.done or task.is_small:
+            self.planned += task.left if type(task.step) is Expect else 0
+            self._ready.append(task)
+        elif not self._admit(task):
+            self._ready.append(task)
 
     def run_ready(self) -> None:
         """Take all the loop's jobs one step on, again and again: like work is quicker together."""
@@ -124,7 +142,7 @@ class Scheduler:
                 elif type(step := task.step) is Classify:
                     together.setdefault((step.model, step.top_k), []).append(task)
                 else:
-                    self._place(task)
+                    self.submit(task)
             for (model, top_k), group in together.items():
                 self._classify(model, top_k, group)
         self.planned = 0.0
@@ -145,13 +163,6 @@ class Scheduler:
             for task, prediction in zip(group, predictions, strict=True):
                 task.advance(prediction)
         self._ready += group
-
-    def _place(self, task: Task) -> None:
-        if task.done or (task.left <= LOOP_SECONDS and not task.extra_bytes):
-            self.planned += task.left if type(task.step) is Expect else 0
-            self._ready.append(task)
-        elif not self._admit(task):
-            self._ready.append(task)
 
     def _admit(self, task: Task) -> bool:
         """Queue a job whose cost is now known, or else fail it at once. True if it was queued."""

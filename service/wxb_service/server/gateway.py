@@ -1,7 +1,8 @@
 """One worker's way into the WSGI app.
 
 Each request runs once, top to bottom, in a greenlet. It pauses when its route hands a job to the
-scheduler, so the requests that arrive together are decoded, scored and answered together.
+scheduler, so the requests that arrive together are decoded, scored and answered together. A small
+request that arrives alone runs straight through.
 """
 
 import asyncio
@@ -89,10 +90,11 @@ class Gateway:
             if perf_counter() - start + scheduler.planned > LOOP_SECONDS:
                 break
         scheduler.run_ready()
-        self._metrics.flush()  # First, so that a worker's death loses no count of a given answer.
+        self._metrics.publish_counts()  # First, or a worker's death could lose a given answer's.
         while self._replies:
             deliver, reply = self._replies.popleft()
             deliver(reply)
+        self._metrics.publish_seconds()
         if self._waiting:
             self._seconds_each += 0.1 * (
                 (perf_counter() - start) / max(1, count) - self._seconds_each
@@ -115,7 +117,9 @@ class Gateway:
                 request = self._main.switch(None)
 
     def _pause(self, job: Job[Any], environ: Environ) -> Any:
-        self._main.switch(task := Task(job, environ, getcurrent()))
+        self._scheduler.begin(task := Task(job, environ, getcurrent()), bool(self._waiting))
+        if not task.done:
+            self._main.switch(task)
         try:
             if task.error:
                 raise task.error
