@@ -86,7 +86,8 @@ class _Path:
         problem, latest = self._problem, self._latest
         accuracy = loss = 0.0
         for index, fold in enumerate(self._folds):
-            problem.solver.move_to(latest[index])
+            if len(self._folds) > 1 or not self.trials:  # Otherwise the solver is there already.
+                problem.solver.move_to(latest[index])
             latest[index] = self._fit(grid(step), fold).weights
             point, labels = Point(latest[index], problem.scores[fold]), problem.labels[fold]
             weights = self._sample_weight[fold]
