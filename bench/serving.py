@@ -62,7 +62,7 @@ def requests(images: Bytes, rounds: int, released: Path | None) -> Iterator[Row]
         runs = {name: partial(_rate, servers[name], form) for name in SERVERS[:3]}
         yield from compare("One PNG, multipart", "images/s", alternate(runs, rounds))
         runs = {name: partial(_latency, server, png) for name, server in servers.items()}
-        yield from compare("Median latency, one connection", "ms", alternate(runs, rounds))
+        yield from compare("Median latency, one connection", "ms", alternate(runs, 7 * rounds))
 
         mlserver = stack.enter_context(running("MLServer", as_json))
         runs = {
@@ -161,7 +161,8 @@ def _rate(server: Server, work: Workload) -> float:
 
 
 def _latency(server: Server, work: Workload) -> float:
-    return load(server.url, work, 1, 2).p50_ms
+    """Many short rounds, since it swings with the cores that the two sides happen to get."""
+    return load(server.url, work, 1, 1).p50_ms
 
 
 def _grpc_rate(server: Server) -> float:

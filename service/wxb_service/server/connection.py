@@ -135,7 +135,7 @@ class Connection(asyncio.Protocol):
             return
         if self._requests and not (self._busy or self._blocked or self._stream or self._resting):
             self._busy = True
-            self._gateway.submit(self._requests[0], self._send)
+            self._gateway.submit(self._requests[0], self._send, len(self._peers) == 1)
         held = self._reader.body.tell()
         for request in self._requests:
             held += len(request[keys.BODY])

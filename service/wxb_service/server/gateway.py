@@ -50,8 +50,12 @@ class Gateway:
         self._seconds_each = 0.0
         """The loop's recent time for a request."""
 
-    def submit(self, environ: Environ, deliver: Deliver) -> None:
-        """`deliver` is called later, on the loop. Probes and refusals go to the front."""
+    def submit(self, environ: Environ, deliver: Deliver, is_alone: bool = False) -> None:
+        """`deliver` is called on the loop. Probes and refusals go to the front.
+
+        The work starts once the loop has read what else has arrived. If the client `is_alone`,
+        nothing else can have, so it starts at once and may be done before this returns.
+        """
         environ[keys.STARTED] = perf_counter()
         if environ["PATH_INFO"] in _URGENT:
             self._waiting.appendleft((environ, deliver))
@@ -60,7 +64,11 @@ class Gateway:
             self._waiting.appendleft((environ, deliver))
         else:
             self._waiting.append((environ, deliver))
-        self._wake()
+        if is_alone and not self._is_due:
+            self._is_due = True
+            self._turn()
+        else:
+            self._wake()
 
     def close(self) -> None:
         self._scheduler.close()
