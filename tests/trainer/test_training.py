@@ -221,6 +221,19 @@ def test_many_classes_with_wrong_labels_get_the_figures_of_a_finished_fit(mislab
     assert unfinished > exact + 0.02, "This data would not show the difference."
 
 
+def test_no_fold_starts_from_a_fit_that_saw_it(monkeypatch):
+    """A fit that stops early would remember those images, and look too good on them."""
+    starts, fit = [], problem.Problem.fit_for_ranking
+
+    def watched(self, reg, fold):
+        starts.append(self.solver.point.weights.any())
+        return fit(self, reg, fold)
+
+    monkeypatch.setattr(problem.Problem, "fit_for_ranking", watched)
+    train(blobs([20, 20]))
+    assert starts[:6] == [False] * 5 + [True]
+
+
 def test_a_ranking_that_misleads_is_put_right_by_finished_fits(mislabelled, monkeypatch):
     data, brief = mislabelled
 
