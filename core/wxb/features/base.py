@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -48,7 +49,7 @@ class Features(ABC):
     def mean(self) -> Floats:
         """The D numbers that were subtracted to centre x."""
 
-    @property
+    @cached_property
     def size(self) -> int:
         return len(self.mean)
 

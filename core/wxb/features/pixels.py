@@ -32,7 +32,7 @@ class Pixels(Features):
     def encode(self, pixels: Bytes) -> Floats:
         x = pixels.astype(np.float32)
         x -= self.mean_image
-        return x.reshape(len(pixels), self.mean_image.size)
+        return x.reshape(len(pixels), self.size)
 
     def trace(self, pixels: Bytes) -> Trace:
         [x] = self.encode(pixels[None])
