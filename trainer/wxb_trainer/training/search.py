@@ -42,8 +42,8 @@ def _step(reg: float) -> int:
 
 def search(problem: Problem, folds: list[Mask]) -> Search:
     """Try a few values, then widen for as long as the best lies at an edge."""
-    # Copies, since a fit moves the solver's weights in place, and one fold's has seen the others.
-    weights = [problem.solver.point.weights.copy() for _ in folds]
+    # A copy, since a fit moves the solver's weights in place, and one fold's has seen the others.
+    weights = [problem.solver.point.weights.copy()] * len(folds)
     path = _Path(problem, folds, problem.fit_for_ranking, weights)
     # Rough fits are true only downhill, where each starts near its optimum. So these start high.
     for offset in (0, -path.stride) if problem.is_dear else (1, 0, -1):
