@@ -135,6 +135,7 @@ def test_a_card_follows_a_retrained_model_as_a_whole(page, one, tmp_path):
     page.goto(one.url)
     upload(page)
     expect(page.locator(".label")).to_be_visible()
+    expect(page.locator(".class")).to_have_count(10)
     old = page.inner_text(".about")[-12:]
     (tmp_path / "m.npz").write_bytes(model_bytes(7, labels=LONG))
 
